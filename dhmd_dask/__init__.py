@@ -1,0 +1,1 @@
+"""Denoise low-rank matrices under noise that differs by row and by column."""

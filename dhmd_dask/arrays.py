@@ -1,0 +1,27 @@
+"""The kinds of array that pass between layers."""
+
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class StoredArray(Protocol):
+    """A picklable handle on an array in a file. Slicing reads and decodes; gaps are NaN."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def ndim(self) -> int: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        """The shape of the smallest piece that can be read without waste."""
+
+    def __getitem__(self, region: tuple[slice, ...]) -> Array: ...
