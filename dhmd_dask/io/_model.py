@@ -1,0 +1,58 @@
+"""The saved model: a plain zarr group with a format version."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import xarray as xr
+import zarr
+
+from dhmd_dask.errors import InputError
+from dhmd_dask.io._paths import Location, shown
+from dhmd_dask.io._portable import decode_labels, forget_storage
+from dhmd_dask.io._readers import open_zarr_node
+from dhmd_dask.io._staging import STATUS, VARIABLES, check_destination, refuse_unfinished, staged
+from dhmd_dask.io._write import marked
+from dhmd_dask.io._write_zarr import write_zarr
+
+FORMAT_VERSION = 1
+_FORMAT = "dhmd_model_format"
+
+
+def check_model_output(
+    path: Location, *, overwrite: bool = False, inputs: Iterable[object] = ()
+) -> None:
+    """Refuse a place to save a model before any work is done."""
+    _destination(path, overwrite, inputs)
+
+
+def save_model(dataset: xr.Dataset, path: Location, *, overwrite: bool = False) -> None:
+    with staged(_destination(path, overwrite, ()), overwrite) as new:
+        write_zarr(marked(dataset.assign_attrs({_FORMAT: FORMAT_VERSION}), netcdf=False), new)
+
+
+def load_model(path: Location) -> xr.Dataset:
+    """The dataset that `save_model` was given, in memory."""
+    node, where = open_zarr_node(path), shown(path)
+    refuse_unfinished(node.attrs, where)
+    version = node.attrs.get(_FORMAT)
+    if not isinstance(node, zarr.Group) or not isinstance(version, int):
+        raise InputError(f"{where} is not a saved model; make one with dhmd fit or Denoiser.save")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{where} is a model of format {version}, and this release reads up to format "
+            f"{FORMAT_VERSION}; upgrade dhmd-dask"
+        )
+    try:
+        stored = xr.open_zarr(node.store, chunks=None, decode_cf=False, consolidated=False).load()
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"the model {where} is corrupt ({error}); save it again") from error
+    model = forget_storage(decode_labels(stored))
+    for key in (_FORMAT, STATUS, VARIABLES):
+        model.attrs.pop(key, None)
+    return model
+
+
+def _destination(path: Location, overwrite: bool, inputs: Iterable[object]) -> Path:
+    if Path(path).suffix == ".nc":
+        raise InputError(f"a model is a zarr store, so {shown(path)} should end in .zarr")
+    return check_destination(path, overwrite, inputs)

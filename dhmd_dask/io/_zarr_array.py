@@ -1,0 +1,104 @@
+"""A zarr array as a `StoredArray`."""
+
+import base64
+import itertools
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import zarr
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.errors import InputError
+from dhmd_dask.io._packing import packing_of, unpack
+from dhmd_dask.io._zarr_chunks import ChunkFiles
+
+_DECODING_ERRORS = (RuntimeError, ValueError, EOFError, OSError, zlib.error)
+
+
+class ZarrArray:
+    """Slicing reads and unpacks, and names any chunk that cannot be decoded."""
+
+    def __init__(self, array: "zarr.Array[Any]", name: str) -> None:
+        self._array = array
+        self._name = name
+        self._packing = packing_of({**array.attrs, "_FillValue": missing_marker(array)})
+        self._files = ChunkFiles.of(array)
+        self.shape: tuple[int, ...] = array.shape
+        self.ndim: int = array.ndim
+        self.dtype: np.dtype[Any] = unpack(np.empty(0, array.dtype), self._packing).dtype
+        self.chunks: tuple[int, ...] = tuple(map(min, array.chunks, array.shape))
+
+    def __getitem__(self, region: tuple[slice, ...]) -> Array:
+        region = region if isinstance(region, tuple) else (region,)
+        region += (slice(None),) * (self.ndim - len(region))
+        spans = [range(size)[part] for part, size in zip(region, self.shape, strict=True)]
+        if self._files is not None and all(span.step == 1 for span in spans):
+            block = self._read_files(self._files, spans)
+        else:
+            block = self._read_through_zarr(region, spans)
+        return np.asarray(unpack(block, self._packing))
+
+    def _read_files(self, files: ChunkFiles, spans: list[range]) -> Array:
+        block = np.empty([len(span) for span in spans], files.dtype)
+        spare = np.empty(files.shape, files.dtype)  # It takes no memory until it is written.
+        for index, in_block, in_chunk in _overlaps(spans, files.shape):
+            target = block[(*in_block, ...)]
+            in_place = target.shape == files.shape and target.flags.c_contiguous
+            try:
+                files.read_into(index, target if in_place else spare)
+            except _DECODING_ERRORS as error:
+                raise self._unreadable(index, error) from error
+            if not in_place:
+                target[...] = spare[in_chunk]
+        return block
+
+    def _read_through_zarr(self, region: tuple[slice, ...], spans: list[range]) -> Array:
+        try:
+            return np.asarray(self._array[region])
+        except _DECODING_ERRORS:
+            # zarr does not say which file failed, so try them one at a time.
+            file_shape = self._array.shards or self._array.chunks
+            for index, _, _ in _overlaps(spans, file_shape):
+                try:
+                    self._array.blocks[index]
+                except _DECODING_ERRORS as error:
+                    raise self._unreadable(index, error) from error
+            raise
+
+    def _unreadable(self, index: tuple[int, ...], error: Exception) -> InputError:
+        return InputError(
+            f"chunk {self._array.metadata.encode_chunk_key(index)} of {self._name} is corrupt, "
+            f"truncated or unreadable ({error}); fetch or write it again"
+        )
+
+
+def missing_marker(array: "zarr.Array[Any]") -> Any:
+    """The stored value that means missing, by xarray's conventions, or None."""
+    marker = array.attrs.get("_FillValue")
+    if isinstance(marker, str) and array.dtype.kind == "f":
+        # xarray writes a float as the base64 of a little-endian double.
+        is_base64 = marker.endswith("=")
+        return struct.unpack("<d", base64.b64decode(marker))[0] if is_base64 else float(marker)
+    if marker is None and array.metadata.zarr_format == 2:
+        # Zero is zarr's default fill value, so it says nothing about what is missing.
+        return array.fill_value or None
+    return marker
+
+
+def _overlaps(
+    spans: list[range], chunk_shape: tuple[int, ...]
+) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...], tuple[slice, ...]]]:
+    """Each chunk under a region: its index, and the overlap in the region and in the chunk."""
+
+    def along(span: range, size: int) -> Iterator[tuple[int, slice, slice]]:
+        for index in range(span.start // size, span[-1] // size + 1) if span else ():
+            origin = index * size
+            start, stop = max(span.start, origin), min(span.stop, origin + size)
+            in_region = slice(start - span.start, stop - span.start)
+            yield index, in_region, slice(start - origin, stop - origin)
+
+    for parts in itertools.product(*map(along, spans, chunk_shape)):
+        yield tuple(p[0] for p in parts), tuple(p[1] for p in parts), tuple(p[2] for p in parts)
