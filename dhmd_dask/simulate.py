@@ -1,0 +1,201 @@
+"""Lazy test matrices of any size, with their truth and the limits on recovering it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import DTypeLike
+
+from dhmd_dask import theory
+from dhmd_dask.arrays import Array
+from dhmd_dask.errors import InputError
+
+_CHUNK_BYTES = 64 * 2**20
+_CACHED_ENTRIES = 2**16
+
+
+def simulate(
+    n_rows: int,
+    n_columns: int,
+    *,
+    strengths: Sequence[float] = (20.0, 8.0, 5.0, 3.0, 2.0),
+    row_spread: float = 1.0,
+    column_spread: float = 1.0,
+    chunks: Any = None,
+    dtype: DTypeLike = "float32",
+    seed: int = 0,
+) -> xr.Dataset:
+    """data = signal + noise, with signal = row_factors @ column_factors.T.
+
+    `strengths` are multiples of the critical strength. Each line's noise variance is
+    exp(spread · N(0, 1)). `chunks` is anything that Dask accepts; the values depend on `seed` and
+    not on the chunks. attrs["least_error"] is the limit on the summed squared error of an estimate
+    of `signal`, and attrs["mean_error"] is what fitting column means adds to it.
+    """
+    multiples = np.array(strengths, dtype=float, ndmin=1)
+    if min(n_rows, n_columns) < 1:
+        raise InputError(f"the shape is {n_rows} x {n_columns}; both sizes must be positive")
+    if not np.all(np.isfinite(multiples) & (multiples >= 0)):
+        raise InputError(f"strengths are {multiples.tolist()}; give finite numbers, zero or more")
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise InputError(f"dtype is {np.dtype(dtype)}; give float32 or float64")
+    if seed < 0:
+        raise InputError(f"seed is {seed}; give an integer, zero or more")
+
+    rows = _Side("row", n_rows, row_spread, seed)
+    columns = _Side("column", n_columns, column_spread, seed)
+    row_variance, column_variance = (
+        rows.variances(range(n_rows)),
+        columns.variances(range(n_columns)),
+    )
+    xi, sigma = (theory.Spectrum(v).compressed() for v in (row_variance, column_variance))
+    critical = theory.critical_strength(xi, sigma, n_rows / n_columns)
+    limits = [theory.fixed_point(m * critical, xi, sigma, n_rows / n_columns) for m in multiples]
+    amplitudes = multiples * critical / math.sqrt(n_rows)
+    energies = amplitudes**2 * n_rows * n_columns
+
+    recipe = _Recipe(rows, columns, amplitudes, np.dtype(dtype), seed)
+    row_chunks, column_chunks = da.core.normalize_chunks(
+        recipe.default_chunks() if chunks is None else chunks, (n_rows, n_columns), dtype=dtype
+    )
+    modes = (multiples.size,)
+
+    def lazy(make: _BlockMaker, *chunks: tuple[int, ...]) -> Any:
+        meta = np.empty((0, 0), dtype)
+        return da.map_blocks(_block, make, recipe, chunks=chunks, meta=meta, token="simulate")
+
+    return xr.Dataset(
+        {
+            "data": (("sample", "feature"), lazy(_Recipe.data, row_chunks, column_chunks)),
+            "signal": (("sample", "feature"), lazy(_Recipe.signal, row_chunks, column_chunks)),
+            "row_variance": ("sample", row_variance),
+            "column_variance": ("feature", column_variance),
+            "row_factors": (("sample", "mode"), lazy(_Recipe.row_factors, row_chunks, modes)),
+            "column_factors": (
+                ("feature", "mode"),
+                lazy(_Recipe.column_factors, column_chunks, modes),
+            ),
+            "strength": ("mode", multiples, {"long_name": "multiple of the critical strength"}),
+            "amplitude": ("mode", amplitudes, {"long_name": "rms per entry"}),
+            "row_overlap_limit": ("mode", [limit.row_overlap for limit in limits]),
+            "column_overlap_limit": ("mode", [limit.column_overlap for limit in limits]),
+        },
+        coords={"mode": np.arange(1, multiples.size + 1)},
+        attrs={
+            "critical_strength": critical,
+            "least_error": float(energies @ [limit.least_error for limit in limits]),
+            "mean_error": float(column_variance.sum() / np.mean(1 / row_variance)),
+        },
+    )
+
+
+@dataclass(frozen=True)
+class _NormalField:
+    """An endless table of standard normal draws, any part of which can be made on its own.
+
+    NumPy's normal sampler uses a varying number of random bits, so it cannot skip ahead. The
+    Box-Muller transform turns each 64-bit word into exactly two draws, and is faster as well.
+    """
+
+    seed: int
+    name: str
+    width: int
+
+    def draw(self, rows: range, columns: range) -> Array:
+        bits = np.random.PCG64([self.seed, *self.name.encode()])
+        stride, first = (self.width + 1) // 2, columns.start // 2
+        n_words = (columns.stop + 1) // 2 - first
+        bits.advance(rows.start * stride + first)
+
+        def words(n_rows: int) -> Array:
+            if n_words == stride:
+                return np.asarray(bits.random_raw((n_rows, n_words)))
+            spaced = np.empty((n_rows, n_words), np.uint64)
+            for row in spaced:
+                row[:] = bits.random_raw(n_words)
+                bits.advance(stride - n_words)
+            return spaced
+
+        draws = np.empty((len(rows), 2 * n_words), np.float32)
+        for slab in _slabs(draws):
+            halves = words(len(draws[slab])).view(np.uint32)
+            radius, angle = (halves[:, i::2].astype(np.float32) for i in (0, 1))
+            radius = np.sqrt(-2 * np.log((radius + 0.5) * 2.0**-32))
+            angle *= 2 * math.pi * 2.0**-32
+            np.multiply(radius, np.cos(angle), out=draws[slab, 0::2])
+            np.multiply(radius, np.sin(angle), out=draws[slab, 1::2])
+        return np.ascontiguousarray(draws[:, columns.start % 2 :][:, : len(columns)])
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The rows or the columns: their noise and their share of the signal."""
+
+    name: str
+    size: int
+    spread: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.spread <= 10:
+            raise InputError(f"{self.name}_spread is {self.spread}; give a number from 0 to 10")
+
+    def variances(self, lines: range) -> Array:
+        field = _NormalField(self.seed, f"{self.name} variance", self.size)
+        return np.exp(self.spread * field.draw(range(1), lines)[0].astype(float))
+
+    def factors(self, lines: range, n_modes: int) -> Array:
+        return _NormalField(self.seed, f"{self.name} factors", n_modes).draw(lines, range(n_modes))
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """All that a task needs to make any block of any variable."""
+
+    rows: _Side
+    columns: _Side
+    amplitudes: Array
+    dtype: np.dtype[Any]
+    seed: int
+
+    def default_chunks(self) -> tuple[int, int]:
+        entries = _CHUNK_BYTES // self.dtype.itemsize
+        return max(1, entries // self.columns.size), entries
+
+    def row_factors(self, rows: range, modes: range) -> Array:
+        factors: Array = self.rows.factors(rows, len(modes)) * self.amplitudes
+        return factors.astype(self.dtype)
+
+    def column_factors(self, columns: range, modes: range) -> Array:
+        return self.columns.factors(columns, len(modes)).astype(self.dtype)
+
+    def signal(self, rows: range, columns: range) -> Array:
+        modes = range(self.amplitudes.size)
+        product: Array = self.row_factors(rows, modes) @ self.column_factors(columns, modes).T
+        return product
+
+    def data(self, rows: range, columns: range) -> Array:
+        block = _NormalField(self.seed, "noise", self.columns.size).draw(rows, columns)
+        block = block.astype(self.dtype, copy=False)
+        block *= np.sqrt(self.rows.variances(rows)).astype(self.dtype)[:, None]
+        block *= np.sqrt(self.columns.variances(columns)).astype(self.dtype)
+        block += self.signal(rows, columns)
+        return block
+
+
+_BlockMaker = Callable[[_Recipe, range, range], Array]
+
+
+def _block(make: _BlockMaker, recipe: _Recipe, block_info: Any = None) -> Array:
+    first, second = block_info[None]["array-location"]
+    return make(recipe, range(*first), range(*second))
+
+
+def _slabs(block: Array) -> list[slice]:
+    """Runs of rows that fit in the processor's cache."""
+    step = max(1, _CACHED_ENTRIES // max(1, block.shape[1]))
+    return [slice(start, start + step) for start in range(0, len(block), step)]
