@@ -47,4 +47,4 @@ def _from_dask(array: da.Array) -> da.Array:
 def _masked_to_nan(block: Any) -> Any:
     if not isinstance(block, np.ma.MaskedArray) or block.dtype.kind not in "biuf":
         return block
-    return block.astype(np.result_type(block.dtype, np.float32), copy=False).filled(np.nan)
+    return np.ma.filled(block.astype(np.result_type(block.dtype, np.float32), copy=False), np.nan)

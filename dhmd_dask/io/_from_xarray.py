@@ -12,7 +12,7 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._catalogue import Catalogue, could_be_data
 from dhmd_dask.io._from_memory import as_values
-from dhmd_dask.io._packing import packing_of, unpack, without_packing
+from dhmd_dask.io._packing import packing_of, unpack, unpacked_dtype, without_packing
 from dhmd_dask.io._source import Source, Values
 
 _LARGEST_HANDLE_BYTES = 2**20
@@ -36,7 +36,7 @@ class LazyVariable:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(unpack(np.empty(0, self.variable.dtype), self.packing).dtype)
+        return unpacked_dtype(self.variable.dtype, self.packing)
 
     @property
     def chunks(self) -> tuple[int, ...]:

@@ -31,3 +31,7 @@ def unpack(array: Any, packing: Mapping[str, Any]) -> Any:
         return array
     dims = [f"axis_{axis}" for axis in range(array.ndim)]
     return xr.decode_cf(xr.Dataset({"packed": (dims, array, dict(packing))}))["packed"].data
+
+
+def unpacked_dtype(stored: np.dtype[Any], packing: Mapping[str, Any]) -> np.dtype[Any]:
+    return np.asarray(unpack(np.empty(0, stored), packing)).dtype

@@ -65,7 +65,8 @@ def _write_netcdf(dataset: xr.Dataset, path: Path, progress: Progress | None) ->
     for name, variable in lazy.items():
         written = da.from_zarr(str(scratch / str(name)))
         # zarr spells out the byte order, which netCDF4 takes for a foreign one.
-        variable.data = written.map_blocks(np.asarray, dtype=np.dtype(written.dtype.str))
+        meta = np.empty((0,) * written.ndim, written.dtype.str)
+        variable.data = da.Array(written.dask, written.name, written.chunks, meta=meta)
         if variable.ndim:
             variable.encoding = {"chunksizes": variable.data.chunksize}
     dataset.to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="synchronous")

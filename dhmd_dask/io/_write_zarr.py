@@ -4,20 +4,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import dask
 import dask.array as da
 import numcodecs
 import numpy as np
 import xarray as xr
 import zarr
+from dask.base import persist
 from distributed import Future, futures_of
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.io._staging import COMPLETE, STATUS, UNFINISHED
 
-Progress: TypeAlias = Callable[[str, list[Future]], None]
+Progress: TypeAlias = Callable[[str, list[Future[Any]]], None]
 
-# The low bytes of floats do not compress. Shuffling lets a fast codec skip over them.
 _COMPRESSOR = numcodecs.Blosc("lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
 
 
@@ -30,6 +29,9 @@ def write_zarr(dataset: xr.Dataset, path: Path, progress: Progress | None = None
             continue
         if variable.dtype.kind in "biuf" and variable.size and variable.ndim:
             variable.data = lazy[str(name)] = _evenly_chunked(variable.data)
+            if variable.dtype.kind == "f":
+                # Computed floats shrink by a few percent, for twice the cost of writing them.
+                variable.encoding = {"compressors": None}
         elif variable.size:
             variable.load()  # How times and text are encoded depends on their values.
         else:
@@ -71,12 +73,13 @@ def _write_chunk(block: Array, folder: Path, metadata: Any, block_id: tuple[int,
     if chunk.shape != metadata.chunks:
         padding = zip(metadata.chunks, chunk.shape, strict=True)
         chunk = np.pad(chunk, [(0, full - size) for full, size in padding])
-    (folder / metadata.encode_chunk_key(block_id)).write_bytes(_COMPRESSOR.encode(chunk))
+    encoded = chunk.data if metadata.compressor is None else metadata.compressor.encode(chunk)
+    (folder / metadata.encode_chunk_key(block_id)).write_bytes(encoded)
     return np.ones((1,) * block.ndim, bool)
 
 
 def _run(receipts: list[da.Array], progress: Progress | None) -> None:
-    started = dask.persist(*receipts)
+    started = persist(*receipts)
     futures = futures_of(started)
     if not futures:  # Without a client, persist has done the work.
         return

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.storage import LocalStore
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._packing import packing_of, unpack
+from dhmd_dask.io._packing import packing_of, unpack, unpacked_dtype
 from dhmd_dask.io._zarr_chunks import ChunkFiles
 
 _DECODING_ERRORS = (RuntimeError, ValueError, EOFError, OSError, zlib.error)
@@ -28,7 +29,7 @@ class ZarrArray:
         self._files = ChunkFiles.of(array)
         self.shape: tuple[int, ...] = array.shape
         self.ndim: int = array.ndim
-        self.dtype: np.dtype[Any] = unpack(np.empty(0, array.dtype), self._packing).dtype
+        self.dtype = unpacked_dtype(array.dtype, self._packing)
         self.chunks: tuple[int, ...] = tuple(map(min, array.chunks, array.shape))
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array:
@@ -45,7 +46,7 @@ class ZarrArray:
         block = np.empty([len(span) for span in spans], files.dtype)
         spare = np.empty(files.shape, files.dtype)  # It takes no memory until it is written.
         for index, in_block, in_chunk in _overlaps(spans, files.shape):
-            target = block[(*in_block, ...)]
+            target = block[in_block] if in_block else block
             in_place = target.shape == files.shape and target.flags.c_contiguous
             try:
                 files.read_into(index, target if in_place else spare)
@@ -56,19 +57,31 @@ class ZarrArray:
         return block
 
     def _read_through_zarr(self, region: tuple[slice, ...], spans: list[range]) -> Array:
+        file_shape = self._array.shards or self._array.chunks
+        indices = [index for index, _, _ in _overlaps(spans, file_shape)]
+        if self._array.shards:
+            self._refuse_empty_shards(indices)
         try:
             return np.asarray(self._array[region])
         except _DECODING_ERRORS:
             # zarr does not say which file failed, so try them one at a time.
-            file_shape = self._array.shards or self._array.chunks
-            for index, _, _ in _overlaps(spans, file_shape):
+            for index in indices:
                 try:
                     self._array.blocks[index]
                 except _DECODING_ERRORS as error:
                     raise self._unreadable(index, error) from error
             raise
 
-    def _unreadable(self, index: tuple[int, ...], error: Exception) -> InputError:
+    def _refuse_empty_shards(self, indices: list[tuple[int, ...]]) -> None:
+        """A full disk leaves empty files, and zarr reads an empty shard as fill values."""
+        store = self._array.store
+        if isinstance(store, LocalStore):
+            for index in indices:
+                path = store.root / self._array.path / self._array.metadata.encode_chunk_key(index)
+                if path.exists() and path.stat().st_size == 0:
+                    raise self._unreadable(index, "the file is empty")
+
+    def _unreadable(self, index: tuple[int, ...], error: object) -> InputError:
         return InputError(
             f"chunk {self._array.metadata.encode_chunk_key(index)} of {self._name} is corrupt, "
             f"truncated or unreadable ({error}); fetch or write it again"

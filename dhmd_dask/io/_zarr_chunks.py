@@ -1,8 +1,8 @@
-"""Whole zarr chunks, moved between local files and NumPy buffers.
+"""Whole zarr chunks, read from local files into NumPy buffers.
 
 zarr-python passes each chunk through two fresh `bytes` objects, and faulting in their pages costs
 as much as decompressing. NumPy asks the kernel for huge pages, so here numcodecs decodes straight
-into the array that the caller gets.
+from the mapped file into the array that the caller gets.
 """
 
 import struct
@@ -67,7 +67,7 @@ class ChunkFiles:
             return
         with file:
             if self.codec is not None:
-                self._decode(np.fromfile(file, np.uint8), target)
+                self._decode(np.memmap(file, np.uint8, mode="c"), target)
             elif file.readinto(target.data) != target.size or file.read(1):
                 raise ValueError("it has the wrong length")
 
