@@ -8,14 +8,17 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
-from numpy.typing import DTypeLike
+from dask.delayed import delayed
+from numpy.typing import ArrayLike, DTypeLike
 
 from dhmd_dask import theory
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
+from dhmd_dask.noise import AR, Covariance, Diagonal, Scaled, as_covariance
 
 _CHUNK_BYTES = 64 * 2**20
 _CACHED_ENTRIES = 2**16
+_DENSE_LINES = 10_000
 
 
 def simulate(
@@ -25,6 +28,8 @@ def simulate(
     strengths: Sequence[float] = (20.0, 8.0, 5.0, 3.0, 2.0),
     row_spread: float = 1.0,
     column_spread: float = 1.0,
+    row_cov: Covariance | ArrayLike | None = None,
+    column_cov: Covariance | ArrayLike | None = None,
     chunks: Any = None,
     dtype: DTypeLike = "float32",
     seed: int = 0,
@@ -32,9 +37,10 @@ def simulate(
     """data = signal + noise, with signal = row_factors @ column_factors.T.
 
     `strengths` are multiples of the critical strength. Each line's noise variance is
-    exp(spread · N(0, 1)). `chunks` is anything that Dask accepts; the values depend on `seed` and
-    not on the chunks. attrs["least_error"] is the limit on the summed squared error of an estimate
-    of `signal`, and attrs["mean_error"] is what fitting column means adds to it.
+    exp(spread · N(0, 1)), unless that side's covariance is given. `chunks` is anything that Dask
+    accepts; the values depend on `seed` and not on the chunks. attrs["least_error"] is the limit
+    on the summed squared error of an estimate of `signal`, and attrs["mean_error"] is what fitting
+    column means adds to it.
     """
     multiples = np.array(strengths, dtype=float, ndmin=1)
     if min(n_rows, n_columns) < 1:
@@ -46,13 +52,10 @@ def simulate(
     if seed < 0:
         raise InputError(f"seed is {seed}; give an integer, zero or more")
 
-    rows = _Side("row", n_rows, row_spread, seed)
-    columns = _Side("column", n_columns, column_spread, seed)
-    row_variance, column_variance = (
-        rows.variances(range(n_rows)),
-        columns.variances(range(n_columns)),
-    )
-    xi, sigma = (theory.Spectrum(v).compressed() for v in (row_variance, column_variance))
+    rows = _Side("row", n_rows, row_spread, row_cov, seed)
+    columns = _Side("column", n_columns, column_spread, column_cov, seed)
+    row_noise, column_noise = rows.covariance(), columns.covariance()
+    xi, sigma = row_noise.spectrum(), column_noise.spectrum()
     critical = theory.critical_strength(xi, sigma, n_rows / n_columns)
     limits = [theory.fixed_point(m * critical, xi, sigma, n_rows / n_columns) for m in multiples]
     amplitudes = multiples * critical / math.sqrt(n_rows)
@@ -63,17 +66,19 @@ def simulate(
         recipe.default_chunks() if chunks is None else chunks, (n_rows, n_columns), dtype=dtype
     )
     modes = (multiples.size,)
+    # A given covariance may be large, so the tasks share one copy. Otherwise they need no input.
+    shared = recipe if row_cov is None and column_cov is None else delayed(recipe, traverse=False)
 
     def lazy(make: _BlockMaker, *chunks: tuple[int, ...]) -> Any:
         meta = np.empty((0, 0), dtype)
-        return da.map_blocks(_block, make, recipe, chunks=chunks, meta=meta, token="simulate")
+        return da.map_blocks(_block, make, shared, chunks=chunks, meta=meta, token="simulate")
 
     return xr.Dataset(
         {
             "data": (("sample", "feature"), lazy(_Recipe.data, row_chunks, column_chunks)),
             "signal": (("sample", "feature"), lazy(_Recipe.signal, row_chunks, column_chunks)),
-            "row_variance": ("sample", row_variance),
-            "column_variance": ("feature", column_variance),
+            "row_variance": ("sample", row_noise.diagonal()),
+            "column_variance": ("feature", column_noise.diagonal()),
             "row_factors": (("sample", "mode"), lazy(_Recipe.row_factors, row_chunks, modes)),
             "column_factors": (
                 ("feature", "mode"),
@@ -88,7 +93,9 @@ def simulate(
         attrs={
             "critical_strength": critical,
             "least_error": float(energies @ [limit.least_error for limit in limits]),
-            "mean_error": float(column_variance.sum() / np.mean(1 / row_variance)),
+            "mean_error": float(
+                column_noise.diagonal().sum() / row_noise.solve(np.ones(n_rows)).mean()
+            ),
         },
     )
 
@@ -131,22 +138,62 @@ class _NormalField:
         return np.ascontiguousarray(draws[:, columns.start % 2 :][:, : len(columns)])
 
 
-@dataclass(frozen=True)
 class _Side:
-    """The rows or the columns: their noise and their share of the signal."""
+    """The rows or the columns. Their noise is a correlated draw times each line's deviation."""
 
-    name: str
-    size: int
-    spread: float
-    seed: int
+    def __init__(
+        self, name: str, size: int, spread: float, given: Covariance | ArrayLike | None, seed: int
+    ) -> None:
+        if not 0 <= spread <= 10:
+            raise InputError(f"{name}_spread is {spread}; give a number from 0 to 10")
+        self.name, self.size, self.spread, self.seed = name, size, spread, seed
+        self.given = None if given is None else as_covariance(given, size, f"{name}_cov")
+        self.scales: Array | None = None
+        self.process: AR | None = None
+        self.root: Array | None = None
+        correlation = self.given
+        if isinstance(correlation, Scaled):
+            self.scales, correlation = correlation.variances, correlation.correlation
+        if isinstance(correlation, Diagonal) and self.given is not None:
+            self.scales = self.given.diagonal()
+        elif isinstance(correlation, AR):
+            self.process = correlation
+        elif correlation is not None:
+            if size > _DENSE_LINES:
+                raise InputError(
+                    f"{name}_cov can be simulated on {_DENSE_LINES} lines at most; "
+                    "for a longer axis give variances, an AR or a Scaled AR"
+                )
+            self.root = np.linalg.cholesky(correlation.dense())
 
-    def __post_init__(self) -> None:
-        if not 0 <= self.spread <= 10:
-            raise InputError(f"{self.name}_spread is {self.spread}; give a number from 0 to 10")
+    def covariance(self) -> Covariance:
+        return self.given or Diagonal(self.deviations(range(self.size)) ** 2)
 
-    def variances(self, lines: range) -> Array:
+    def deviations(self, lines: range) -> Array:
+        if self.scales is not None:
+            return np.sqrt(self.scales[lines.start : lines.stop])
+        if self.given is not None:
+            return np.ones(len(lines))
         field = _NormalField(self.seed, f"{self.name} variance", self.size)
-        return np.exp(self.spread * field.draw(range(1), lines)[0].astype(float))
+        return np.exp(self.spread / 2 * field.draw(range(1), lines).astype(float).ravel())
+
+    def sources(self, lines: range) -> range:
+        """The lines of white noise on which the noise of `lines` depends."""
+        if self.process is not None:
+            return range(lines.start, min(lines.stop + self.process.memory, self.size))
+        return lines if self.root is None else range(lines.stop)
+
+    def coloured(self, white: Array, lines: range) -> Array:
+        """The noise of `lines`, from that of their sources along axis 0, which is overwritten."""
+        if self.process is not None:
+            section = AR(self.process.coefficients, len(white), self.process.variance)
+            for slab in _slabs(white.T):
+                white[:, slab] = section.colour(white[:, slab])
+            white = white[: len(lines)]
+        elif self.root is not None:
+            white = self.root[lines.start : lines.stop, : lines.stop].astype(white.dtype) @ white
+        white *= self.deviations(lines).astype(white.dtype)[:, None]
+        return white
 
     def factors(self, lines: range, n_modes: int) -> Array:
         return _NormalField(self.seed, f"{self.name} factors", n_modes).draw(lines, range(n_modes))
@@ -179,11 +226,12 @@ class _Recipe:
         return product
 
     def data(self, rows: range, columns: range) -> Array:
-        block = _NormalField(self.seed, "noise", self.columns.size).draw(rows, columns)
-        block = block.astype(self.dtype, copy=False)
-        block *= np.sqrt(self.rows.variances(rows)).astype(self.dtype)[:, None]
-        block *= np.sqrt(self.columns.variances(columns)).astype(self.dtype)
-        block += self.signal(rows, columns)
+        field = _NormalField(self.seed, "noise", self.columns.size)
+        noise = field.draw(self.rows.sources(rows), self.columns.sources(columns))
+        noise = self.rows.coloured(noise.astype(self.dtype, copy=False), rows)
+        noise = self.columns.coloured(noise.T, columns).T
+        block = self.signal(rows, columns)
+        block += noise
         return block
 
 

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 
-from dhmd_dask import theory
+from dhmd_dask import noise, theory
 from dhmd_dask.errors import InputError
 from dhmd_dask.simulate import simulate
 
@@ -44,6 +44,21 @@ def test_values_do_not_depend_on_chunks(chunks):
     chunked = simulate(50, 21, chunks=chunks)
     assert chunked.data.data.npartitions > 1
     xr.testing.assert_allclose(chunked, simulate(50, 21), atol=1e-5)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_correlated_noise_continues_across_chunks(transposed):
+    variances = np.random.default_rng(0).lognormal(size=400)
+    pair = noise.Scaled(noise.AR([0.9, -0.2], 400), variances), noise.Circulant([2, 0.9], 150)
+    rows, columns = pair[::-1] if transposed else pair
+    options = {"row_cov": rows, "column_cov": columns, "strengths": [3]}
+    made = simulate(rows.size, columns.size, chunks=(70, 45), **options).compute()
+    xr.testing.assert_allclose(made, simulate(rows.size, columns.size, **options), atol=1e-4)
+    left, right = (np.linalg.inv(np.linalg.cholesky(c.dense())) for c in (rows, columns))
+    white = left @ (made.data - made.signal).values @ right.T
+    assert white.var() == pytest.approx(1, abs=0.02)
+    assert np.linalg.norm(white, 2) == pytest.approx(np.sqrt(400) + np.sqrt(150), rel=0.03)
+    np.testing.assert_allclose(made.row_variance, rows.diagonal())
 
 
 def test_seeds_differ_even_in_one_graph():
