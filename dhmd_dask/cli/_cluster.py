@@ -1,0 +1,177 @@
+"""The Dask cluster that a command runs on."""
+
+import argparse
+import logging
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from dhmd_dask.cli import _values
+from dhmd_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# Below this, starting processes costs more than sharing one interpreter does.
+SMALL_INPUT_BYTES = 256 * 2**20
+
+_LOOPBACK = "127.0.0.1"
+_BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_CAN_FORK = sys.platform == "linux"
+
+
+class ClusterError(RuntimeError):
+    """The workers could not finish the job."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("cluster")
+    group.add_argument(
+        "--workers", type=_values.positive, metavar="N", help="processes (default: one a core)"
+    )
+    group.add_argument(
+        "--threads", type=_values.positive, metavar="N", help="threads in each (default: 1)"
+    )
+    group.add_argument(
+        "--memory-limit", metavar="SIZE", help="for each worker, as 1GB (default: an even share)"
+    )
+    group.add_argument(
+        "--scheduler", metavar="ADDRESS", help="use this Dask scheduler, and start no cluster"
+    )
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What to start or to connect to."""
+
+    processes: bool = False
+    workers: int | None = None
+    threads: int | None = None
+    memory_limit: str | None = None
+    scheduler: str | None = None
+
+    @classmethod
+    def prepare(cls, args: argparse.Namespace, *, small: bool) -> Self:
+        """Call this before importing Dask, so that the workers' imports overlap with ours."""
+        if args.scheduler is not None:
+            if args.workers or args.threads or args.memory_limit:
+                raise InputError(
+                    "--workers, --threads and --memory-limit describe a local cluster; "
+                    "leave them out with --scheduler"
+                )
+            return cls(scheduler=args.scheduler)
+        processes = bool(args.workers or args.memory_limit or not small)
+        if processes and _CAN_FORK:
+            _start_fork_server()
+        return cls(processes, args.workers, args.threads, args.memory_limit)
+
+    @contextmanager
+    def client(self) -> Iterator["Client"]:
+        from distributed import KilledWorker
+
+        with self._local_client() if self.scheduler is None else self._connect() as client:
+            try:
+                yield client
+            except KilledWorker as error:
+                raise ClusterError(
+                    "workers kept dying on one task, most likely for lack of memory; "
+                    "raise --memory-limit, or use fewer --workers or --threads"
+                ) from error
+
+    def _connect(self) -> "Client":
+        from distributed import Client
+
+        try:
+            return Client(self.scheduler)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"cannot reach a Dask scheduler at {self.scheduler}; check its address"
+            ) from error
+
+    @contextmanager
+    def _local_client(self) -> Iterator["Client"]:
+        import dask.config
+        import scipy.linalg  # noqa: F401  (threadpoolctl limits only libraries already loaded)
+        from distributed import Client, LocalCluster
+        from threadpoolctl import threadpool_limits
+
+        with ExitStack() as stack:
+            if not self.processes:
+                stack.enter_context(threadpool_limits(1))
+            elif _CAN_FORK:
+                method = {"distributed.worker.multiprocessing-method": "forkserver"}
+                stack.enter_context(dask.config.set(method))
+            cluster = LocalCluster(
+                **self._size(),
+                processes=self.processes,
+                protocol="tcp",
+                host=_LOOPBACK,
+                dashboard_address=f"{_LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},  # Importing bokeh takes half a second.
+                # A task's error comes back to us, and the worker would log its traceback too.
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+            yield stack.enter_context(Client(cluster))
+
+    def _size(self) -> dict[str, Any]:
+        from dask.system import CPU_COUNT
+
+        if not self.processes:
+            return {"n_workers": 1, "threads_per_worker": self.threads or CPU_COUNT}
+        threads = self.threads or 1
+        workers = self.workers or max(1, CPU_COUNT // threads)
+        return {
+            "n_workers": workers,
+            "threads_per_worker": threads,
+            "memory_limit": self._bytes_per_worker(workers),
+        }
+
+    def _bytes_per_worker(self, workers: int) -> int:
+        from dask.utils import parse_bytes
+        from distributed.system import MEMORY_LIMIT
+
+        if self.memory_limit is None:
+            return MEMORY_LIMIT // workers
+        try:
+            limit = parse_bytes(self.memory_limit)
+        except ValueError:
+            limit = 0
+        if limit < 400e6:  # The libraries alone take half of this.
+            raise InputError(f"--memory-limit is {self.memory_limit}; give 400MB or more, as 2GB")
+        return limit
+
+
+def is_small(location: str) -> bool:
+    """Judged by its size on disk, which takes no heavy import to learn."""
+    if "://" in location:
+        return False
+    path, total = Path(location), 0
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        total += file.stat().st_size if file.is_file() else 0
+        if total > SMALL_INPUT_BYTES:
+            return False
+    return True
+
+
+def _start_fork_server() -> None:
+    """One process imports the libraries, and every worker is forked from it.
+
+    Workers so made also escape the MALLOC_TRIM_THRESHOLD_ that Dask would give them, under which
+    each temporary array over 128 kB is mapped and faulted in afresh.
+    """
+    from multiprocessing import forkserver
+
+    multiprocessing.set_forkserver_preload(["distributed", "dhmd_dask.io", "dhmd_dask.denoiser"])
+    ours = dict(os.environ)
+    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    try:
+        forkserver.ensure_running()
+    finally:
+        os.environ.clear()
+        os.environ.update(ours)

@@ -1,0 +1,87 @@
+"""Denoise a zarr store or a NetCDF file."""
+
+import argparse
+import time
+
+from dhmd_dask.cli import _cluster, _options, _values
+from dhmd_dask.cli._progress import show_progress
+from dhmd_dask.cli._summary import print_summary
+from dhmd_dask.errors import InputError
+
+DATA_SIZED = ("denoised", "denoised_std", "residual", "outlier")
+SMALL = (
+    "components",
+    "scores",
+    "scores_std",
+    "column_mean",
+    "explained_variance_ratio",
+    "row_variance",
+    "column_variance",
+    "amplitude",
+    "strength",
+    "scores_overlap",
+    "components_overlap",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _options.add_input(parser)
+    parser.add_argument("output", metavar="OUT", help="where to write, ending in .zarr or .nc")
+    parser.add_argument(
+        "--write",
+        type=_variables,
+        action="extend",
+        metavar="NAME,...",
+        help=f"which of {', '.join(DATA_SIZED)} to write, or all (default: denoised); "
+        "the small variables are always written",
+    )
+    parser.add_argument("--model", help="apply this saved model, and fit nothing")
+    _options.add_overwrite(parser)
+    _options.add_quiet(parser)
+    _options.add_fit(parser)
+    _cluster.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    started = time.monotonic()
+    fitting = args.model is None
+    if not fitting and _options.fit_options(args):
+        raise InputError(
+            "--n-components, --max-components, --no-center and --seed shape a fit; "
+            "leave them out with --model"
+        )
+    cluster = _cluster.Cluster.prepare(args, small=_cluster.is_small(args.input))
+
+    from dhmd_dask import io
+    from dhmd_dask.denoiser import Denoiser
+
+    # Refuse what can be refused before any worker starts.
+    reading = _options.input_options(args)
+    inputs = [*_options.input_paths(args), args.model]
+    io.open_survey(args.input, **reading, min_samples=2 if fitting else 1)
+    io.check_output(args.output, overwrite=args.overwrite, inputs=inputs)
+    model = Denoiser(**_options.fit_options(args)) if fitting else Denoiser.load(args.model)
+    model.progress = progress = None if args.quiet else show_progress
+
+    with cluster.client():
+        result = (model.fit_denoise if fitting else model.denoise)(args.input, **reading)
+        unwanted = [name for name in DATA_SIZED if name not in (args.write or ["denoised"])]
+        io.write_dataset(
+            result.drop_vars(unwanted),
+            args.output,
+            overwrite=args.overwrite,
+            inputs=inputs,
+            progress=progress,
+        )
+    if not args.quiet:
+        passes = f"{model.summary_['n_passes']} to fit" if fitting else "none to fit"
+        print_summary(model.summary_, passes=passes, wrote=args.output, started=started)
+
+
+def _variables(text: str) -> list[str]:
+    asked = _values.names(text)
+    if unknown := [name for name in asked if name not in (*DATA_SIZED, *SMALL, "all")]:
+        raise argparse.ArgumentTypeError(
+            f"no variable {unknown[0]!r}; choose from {', '.join(DATA_SIZED)}, scores or all"
+        )
+    return list(DATA_SIZED) if "all" in asked else asked
