@@ -52,9 +52,10 @@ def simulate(
     if seed < 0:
         raise InputError(f"seed is {seed}; give an integer, zero or more")
 
-    rows = _Side("row", n_rows, row_spread, row_cov, seed)
-    columns = _Side("column", n_columns, column_spread, column_cov, seed)
-    row_noise, column_noise = rows.covariance(), columns.covariance()
+    rows, row_noise = _Side.with_covariance("row", n_rows, seed, row_spread, row_cov)
+    columns, column_noise = _Side.with_covariance(
+        "column", n_columns, seed, column_spread, column_cov
+    )
     xi, sigma = row_noise.spectrum(), column_noise.spectrum()
     critical = theory.critical_strength(xi, sigma, n_rows / n_columns)
     limits = [theory.fixed_point(m * critical, xi, sigma, n_rows / n_columns) for m in multiples]
@@ -138,44 +139,55 @@ class _NormalField:
         return np.ascontiguousarray(draws[:, columns.start % 2 :][:, : len(columns)])
 
 
+@dataclass
 class _Side:
     """The rows or the columns. Their noise is a correlated draw times each line's deviation."""
 
-    def __init__(
-        self, name: str, size: int, spread: float, given: Covariance | ArrayLike | None, seed: int
-    ) -> None:
-        if not 0 <= spread <= 10:
-            raise InputError(f"{name}_spread is {spread}; give a number from 0 to 10")
-        self.name, self.size, self.spread, self.seed = name, size, spread, seed
-        self.given = None if given is None else as_covariance(given, size, f"{name}_cov")
-        self.scales: Array | None = None
-        self.process: AR | None = None
-        self.root: Array | None = None
-        correlation = self.given
-        if isinstance(correlation, Scaled):
-            self.scales, correlation = correlation.variances, correlation.correlation
-        if isinstance(correlation, Diagonal) and self.given is not None:
-            self.scales = self.given.diagonal()
-        elif isinstance(correlation, AR):
-            self.process = correlation
-        elif correlation is not None:
-            if size > _DENSE_LINES:
-                raise InputError(
-                    f"{name}_cov can be simulated on {_DENSE_LINES} lines at most; "
-                    "for a longer axis give variances, an AR or a Scaled AR"
-                )
-            self.root = np.linalg.cholesky(correlation.dense())
+    name: str
+    size: int
+    seed: int
+    spread: float = 0.0
+    variances: Array | None = None
+    process: AR | None = None
+    root: Array | None = None
 
-    def covariance(self) -> Covariance:
-        return self.given or Diagonal(self.deviations(range(self.size)) ** 2)
+    @classmethod
+    def with_covariance(
+        cls, name: str, size: int, seed: int, spread: float, given: Covariance | ArrayLike | None
+    ) -> tuple["_Side", Covariance]:
+        """The side, which holds only what tasks need, and the covariance of its noise."""
+        if given is None:
+            if not 0 <= spread <= 10:
+                raise InputError(f"{name}_spread is {spread}; give a number from 0 to 10")
+            side = cls(name, size, seed, spread)
+            return side, Diagonal(side.deviations(range(size)) ** 2)
+
+        side = cls(name, size, seed)
+        covariance = correlation = as_covariance(given, size, f"{name}_cov")
+        if isinstance(covariance, Scaled):
+            side.variances, correlation = covariance.variances, covariance.correlation
+        if isinstance(correlation, Diagonal):
+            side.variances = covariance.diagonal()
+        elif isinstance(correlation, AR):
+            side.process = correlation
+        elif size <= _DENSE_LINES:
+            side.variances, matrix = covariance.diagonal(), covariance.dense()
+            root = np.linalg.cholesky(matrix) / np.sqrt(side.variances)[:, None]
+            # Left in, the fading tail of a factor is subnormal in float32, and very slow.
+            side.root = np.where(np.abs(root) < 1e-12, 0, root).astype(np.float32)
+        else:
+            raise InputError(
+                f"{name}_cov can be simulated on {_DENSE_LINES} lines at most; "
+                "for a longer axis give variances, an AR or a Scaled AR"
+            )
+        return side, covariance
 
     def deviations(self, lines: range) -> Array:
-        if self.scales is not None:
-            return np.sqrt(self.scales[lines.start : lines.stop])
-        if self.given is not None:
-            return np.ones(len(lines))
+        if self.variances is not None:
+            return np.sqrt(self.variances[lines.start : lines.stop])
         field = _NormalField(self.seed, f"{self.name} variance", self.size)
-        return np.exp(self.spread / 2 * field.draw(range(1), lines).astype(float).ravel())
+        logs = self.spread * field.draw(range(1), lines)[0].astype(float)
+        return np.asarray(np.exp(logs / 2))
 
     def sources(self, lines: range) -> range:
         """The lines of white noise on which the noise of `lines` depends."""
@@ -191,7 +203,7 @@ class _Side:
                 white[:, slab] = section.colour(white[:, slab])
             white = white[: len(lines)]
         elif self.root is not None:
-            white = self.root[lines.start : lines.stop, : lines.stop].astype(white.dtype) @ white
+            white = self.root[lines.start : lines.stop, : lines.stop] @ white
         white *= self.deviations(lines).astype(white.dtype)[:, None]
         return white
 
