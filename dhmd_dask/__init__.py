@@ -1,1 +1,26 @@
 """Denoise low-rank matrices under noise that differs by row and by column."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dhmd_dask import noise, theory
+    from dhmd_dask.denoiser import Denoiser, denoise
+    from dhmd_dask.errors import InputError
+
+__all__ = ["Denoiser", "InputError", "denoise", "noise", "theory"]
+
+_HOMES = {"Denoiser": "denoiser", "denoise": "denoiser", "InputError": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing on first use keeps `dhmd --help`, and the start of each worker, quick.
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,210 @@
+"""The estimator as users call it."""
+
+import numbers
+import os
+from typing import Any, Literal, Self, Unpack
+
+import numpy as np
+import xarray as xr
+
+from dhmd_dask import _result, engine, io, solve
+from dhmd_dask._fitted import Fitted
+from dhmd_dask._problem import Inputs, Problem
+from dhmd_dask.arrays import Array
+from dhmd_dask.errors import InputError
+from dhmd_dask.theory import Spectrum
+
+
+class Denoiser:
+    """Finds a low-rank signal, its rank, and the noise of each row and column.
+
+    Work runs on the active Dask client, or on local threads if there is none.
+
+    Args:
+        n_components: Keep only this many leading modes of the automatic fit.
+        max_components: Stop looking for components at this rank, to bound the work.
+        center: Fit a mean for each feature.
+        random_state: Seeds the randomized search for components.
+        progress: Under a client, called once a pass with its name and futures. It may block.
+    """
+
+    def __init__(
+        self,
+        n_components: int | Literal["auto"] = "auto",
+        *,
+        max_components: int | None = None,
+        center: bool = True,
+        random_state: int = 0,
+        progress: engine.Progress | None = None,
+    ) -> None:
+        self.n_components = _count("n_components", n_components, "auto")
+        self.max_components = _count("max_components", max_components, None)
+        self.center = bool(center)
+        self.random_state = _count("random_state", random_state, None)
+        self.progress = progress
+        self._state: Fitted | None = None
+
+    def fit(self, data: Any, **inputs: Unpack[Inputs]) -> Self:
+        """Learn the components and the noise.
+
+        Args:
+            data: A DataArray or Dataset, a dask, NumPy, sparse or zarr array, or a path.
+            var: The variable, where there are several.
+            dim: The sample dimension or dimensions. The first, unless given.
+            ivar: Each entry's inverse noise variance, or a variable's name. 0 marks a gap.
+            sigma: The same, as a standard deviation.
+            row_cov: The samples' noise variances, their covariance matrix, or a `noise` object.
+            column_cov: The same for the features. The noise covariance is the product of the two.
+        """
+        self._fit(Problem.of(data, inputs))
+        return self
+
+    def fit_denoise(self, data: Any, **inputs: Unpack[Inputs]) -> xr.Dataset:
+        """Fit, and denoise the same data, allowing for each sample's own part in the fit."""
+        problem = Problem.of(data, inputs)
+        return self._assemble(problem, self._fit(problem))
+
+    def denoise(self, data: Any, **inputs: Unpack[Inputs]) -> xr.Dataset:
+        """Denoise samples that were not part of the fit. The result is lazy."""
+        return self._assemble(*self._new_samples(data, inputs))
+
+    def transform(self, data: Any, **inputs: Unpack[Inputs]) -> xr.DataArray:
+        """The lazy scores of samples that were not part of the fit."""
+        return _result.scores(*self._new_samples(data, inputs))
+
+    def inverse_transform(self, scores: Any) -> xr.DataArray:
+        """The signal that these scores stand for. Labelled scores may hold any of the modes."""
+        features = self._fitted.features
+        if not isinstance(scores, xr.DataArray):
+            scores = xr.DataArray(scores)
+            sample_dims = ["sample"] if scores.ndim == 2 else scores.dims[:-1]
+            scores = xr.DataArray(scores.data, dims=[*sample_dims, "mode"])
+        if "mode" not in scores.dims:
+            scores = scores.expand_dims("mode", -1)
+        modes = scores["mode"].values + ("mode" not in scores.coords)
+        if not np.isin(modes, features["mode"]).all():
+            raise InputError(
+                f"scores has modes {modes.tolist()}; the model has {self.n_components_}"
+            )
+        components = features["components"].sel(mode=modes)
+        signal = xr.dot(scores.assign_coords(mode=modes), components, dim="mode", optimize=True)
+        restored: xr.DataArray = signal + features["column_mean"]
+        return restored.rename("denoised").drop_attrs(deep=False)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model as a plain zarr store."""
+        io.save_model(self._fitted.to_dataset(), path, overwrite=overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        state = Fitted.from_dataset(io.load_model(path))
+        denoiser = cls(**state.settings)
+        denoiser._state = state
+        return denoiser
+
+    @property
+    def n_components_(self) -> int:
+        return self._fitted.learned.n_modes
+
+    @property
+    def components_(self) -> Array:
+        return self._fitted.features["components"].values
+
+    @property
+    def mean_(self) -> Array:
+        return self._fitted.features["column_mean"].values
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        return self._fitted.learned.modes.explained_variance_ratio
+
+    @property
+    def amplitudes_(self) -> Array:
+        """The root mean square of each mode's signal in one entry."""
+        return self._fitted.learned.modes.amplitude
+
+    @property
+    def n_passes_(self) -> int:
+        """The most often that any part of the data was read. The pilot sample counts as one."""
+        return self._fitted.n_passes
+
+    @property
+    def shape_(self) -> tuple[int, int]:
+        """The numbers of samples and of features that had any data."""
+        model = self._fitted.learned.model
+        return round(model.census.variance.size), int(np.count_nonzero(model.columns.count))
+
+    @property
+    def noise_spectra_(self) -> tuple[Spectrum, Spectrum]:
+        """The distributions of the noise along samples and along features, for `theory`."""
+        return self._fitted.learned.noise_spectra
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        """The figures that a result holds as attributes."""
+        return self._fitted.summary
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._state is None:
+            raise NotFittedError("this Denoiser has no model yet; call fit or load first")
+        return self._state
+
+    def _fit(self, problem: Problem) -> solve.Readout:
+        """Returns the read-out for the same data."""
+        offset: solve.Side = "column" if problem.rows_are_samples else "row"
+        passes = engine.Passes(problem.bands, self.progress)
+        fit = passes.fit(
+            solve.Settings(offset if self.center else None, self.max_components, self.random_state)
+        )
+        features = None
+        if not problem.rows_are_samples:
+            features = passes.table(solve.Readout(fit.model, np.eye(fit.model.slots)))
+        n_modes = None if self.n_components == "auto" else self.n_components
+        learned = solve.Learned.of(fit, features, n_modes, problem.stated)
+        names = "n_components", "max_components", "center", "random_state"
+        settings = {name: getattr(self, name) for name in names}
+        labelled = _result.feature_variables(problem, learned)
+        self._state = Fitted(learned, labelled, settings, passes.count)
+        return learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
+
+    def _new_samples(self, data: Any, inputs: Inputs) -> tuple[Problem, solve.Readout]:
+        problem = Problem.of(data, inputs, self._fitted.features["column_mean"])
+        return problem, self._fitted.learned.readout_for_new_samples(stated=problem.stated)
+
+    def _assemble(self, problem: Problem, readout: solve.Readout) -> xr.Dataset:
+        state = self._fitted
+        return _result.assemble(problem, readout, state.learned, state.features, state.summary)
+
+
+class NotFittedError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr` works on fitted attributes."""
+
+
+def denoise(
+    data: Any,
+    *,
+    n_components: int | Literal["auto"] = "auto",
+    max_components: int | None = None,
+    center: bool = True,
+    random_state: int = 0,
+    progress: engine.Progress | None = None,
+    **inputs: Unpack[Inputs],
+) -> xr.Dataset:
+    """Fit a `Denoiser` now, and return the denoised data. Data-sized variables stay lazy."""
+    denoiser = Denoiser(
+        n_components,
+        max_components=max_components,
+        center=center,
+        random_state=random_state,
+        progress=progress,
+    )
+    return denoiser.fit_denoise(data, **inputs)
+
+
+def _count(name: str, value: Any, automatic: str | None) -> Any:
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0:
+        return int(value)
+    if value is automatic or (isinstance(value, str) and value == automatic):
+        return value
+    raise InputError(f"{name} is {value!r}; give a whole number, zero or more, or {automatic!r}")

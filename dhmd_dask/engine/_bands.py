@@ -1,0 +1,122 @@
+"""A stored array and its noise as lazy bands of whole rows, and functions mapped over them."""
+
+import math
+import uuid
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.engine._cluster import active_client, require_room
+from dhmd_dask.engine._cutter import Cutter, NoiseKind, float_type
+from dhmd_dask.engine._plan import Chunks, Plan
+from dhmd_dask.engine._threads import one_blas_thread
+
+
+@dataclass(frozen=True)
+class Bands:
+    arrays: tuple[da.Array, ...]
+    """The data, then each noise array, all cut alike."""
+    cutter: Cutter
+
+    @classmethod
+    def of(
+        cls,
+        values: Any,
+        noise: Sequence[tuple[NoiseKind, Any]],
+        plan: Plan,
+        dims: tuple[Hashable, ...],
+        label: str,
+    ) -> "Bands":
+        sources = [values, *(source for _, source in noise)]
+        arrays = tuple(_cut(source, plan.chunks, label) for source in sources)
+        return cls(arrays, Cutter(plan, tuple(kind for kind, _ in noise), dims, label))
+
+    @property
+    def plan(self) -> Plan:
+        return self.cutter.plan
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return float_type(self.arrays[0].dtype)
+
+    def persisted(self) -> "Bands":
+        return replace(self, arrays=dask.persist(*self.arrays))
+
+    def map(self, function: Callable[..., Any], argument: Any, name: str) -> da.Array:
+        """An object array with `function(argument, band)` for each band, run where it is read."""
+        return da.map_blocks(
+            partial(_on_band, function),
+            # Each is one node of the graph, rather than a copy in every task.
+            dask.delayed((self.cutter, argument), name=_unique("model"), traverse=False),
+            *self.arrays,
+            chunks=tuple((1,) * len(chunks) for chunks in self.plan.chunks),
+            meta=np.empty((0,) * len(self.plan.chunks), object),
+            name=_unique(name),
+        )
+
+    def field(self, results: da.Array, dtype: Any, name: str, item: int | None = None) -> da.Array:
+        """Band-shaped results, or one `item` of each, as an array like the input."""
+        return results.map_blocks(
+            partial(_unboxed, self.cutter.block, item),
+            chunks=self.plan.chunks,
+            meta=np.empty((0,) * results.ndim, dtype),
+            name=_unique(name),
+        )
+
+    def table(self, results: da.Array, width: int, item: int | None = None) -> da.Array:
+        """Results of `width` values a row, with the row axes first."""
+        plan = self.plan
+        rows = results[tuple(slice(None) if a in plan.row_axes else 0 for a in range(results.ndim))]
+        return rows.map_blocks(
+            partial(_unboxed_table, self.cutter, item),
+            chunks=(*(plan.chunks[axis] for axis in plan.row_axes), (width,)),
+            new_axis=rows.ndim,
+            meta=np.empty((0,) * (rows.ndim + 1)),
+            name=_unique("table"),
+        )
+
+
+def _unique(name: str) -> str:
+    return f"{name}-{uuid.uuid4().hex}"
+
+
+def _cut(source: Any, bands: Chunks, label: str) -> da.Array:
+    chunks = tuple(cut if size > 1 else (1,) for cut, size in zip(bands, source.shape, strict=True))
+    if isinstance(source, np.ndarray):
+        array = da.from_array(source, chunks, name=_unique("array"))
+        return array if active_client() is None else array.persist()
+    piece = source.chunksize if isinstance(source, da.Array) else source.chunks
+    require_room(math.prod(map(min, piece, source.shape)) * source.dtype.itemsize, label)
+    if isinstance(source, da.Array):
+        return source.rechunk(chunks)
+    meta = np.empty((0,) * source.ndim, source.dtype)
+    return da.from_array(source, chunks, name=_unique("read"), meta=meta, fancy=False)
+
+
+def _on_band(
+    function: Callable[..., Any], shared: tuple[Cutter, Any], *blocks: Any, block_id: Any = None
+) -> Array:
+    cutter, argument = shared
+    box = np.empty((1,) * len(block_id), object)
+    with one_blas_thread():
+        box[(0,) * box.ndim] = function(argument, cutter.band(blocks, block_id))
+    return box
+
+
+def _unboxed(
+    shape: Callable[..., Array], item: int | None, box: Array, block_id: Any = None
+) -> Array:
+    return shape(box.item() if item is None else box.item()[item], block_id)
+
+
+def _unboxed_table(cutter: Cutter, item: int | None, box: Array, block_id: Any = None) -> Array:
+    index = [0] * len(cutter.dims)
+    for axis, block in zip(cutter.plan.row_axes, block_id, strict=False):
+        index[axis] = block
+    return _unboxed(cutter.per_row, item, box, tuple(index))

@@ -1,0 +1,64 @@
+"""Run a graph on the active Dask client, or on local threads if there is none."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.utils import format_bytes
+
+from dhmd_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Progress: TypeAlias = Callable[[str, list[Any]], None]
+
+_COPIES_OF_A_CHUNK = 2.5
+"""Decoding holds the stored bytes, the decoded chunk and part of a band at once."""
+
+
+def active_client() -> "Client | None":
+    # No client can exist before the module is imported, and importing it takes a while.
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import get_client
+
+    try:
+        return get_client()
+    except ValueError:
+        return None
+
+
+def run(result: Any, steps: da.Array | None, label: str, progress: Progress | None) -> Any:
+    """Compute `result`. Progress counts the blocks of `steps`, which it is made from."""
+    client = active_client()
+    if client is None:
+        return result.compute()
+    from distributed import futures_of, span
+
+    with span(f"dhmd {label}"):
+        if progress is None:
+            return result.compute()
+        # Futures of the steps themselves would keep every partial sum in memory.
+        ticks = (
+            [] if steps is None else [steps.map_blocks(np.shape, meta=np.empty((0,) * steps.ndim))]
+        )
+        result, *ticks = dask.persist(result, *ticks)
+    progress(label, futures_of([result, *ticks]))
+    return result.compute()
+
+
+def require_room(chunk_bytes: int, label: str) -> None:
+    """Refuse a stored chunk that would kill every worker that tried to read it."""
+    client = active_client()
+    workers = {} if client is None else client.scheduler_info()["workers"]
+    limits = [worker["memory_limit"] or float("inf") for worker in workers.values()]
+    if limits and _COPIES_OF_A_CHUNK * chunk_bytes > max(limits):
+        raise InputError(
+            f"one chunk of {label} is {format_bytes(chunk_bytes)}, too much for workers of "
+            f"{format_bytes(max(limits))}; give them {format_bytes(int(_COPIES_OF_A_CHUNK * chunk_bytes))}, or "
+            f"store chunks of at most {format_bytes(int(max(limits) / _COPIES_OF_A_CHUNK))}"
+        )

@@ -1,0 +1,102 @@
+"""Turn N-dimensional blocks into a checked band of rows, and results back into blocks."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.engine._plan import Plan
+from dhmd_dask.errors import InputError
+from dhmd_dask.solve import Band
+
+NoiseKind: TypeAlias = Literal["ivar", "sigma"]
+
+
+def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The narrowest native float that holds these values exactly, as far as one does."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+@dataclass(frozen=True)
+class Cutter:
+    plan: Plan
+    kinds: tuple[NoiseKind, ...]
+    dims: tuple[Hashable, ...]
+    label: str
+
+    def band(self, blocks: Sequence[Any], index: tuple[int, ...]) -> Band:
+        """From a block of the data and one of each noise array."""
+        block = _dense(blocks[0])
+        values = self._flat(block, block.shape, float_type(block.dtype))
+        ivar = [
+            self._precision(_dense(noise), kind, block.shape, index)
+            for kind, noise in zip(self.kinds, blocks[1:], strict=True)
+        ]
+        seen = np.ones((1, 1), bool)
+        with np.errstate(all="ignore"):
+            complete = np.isfinite(np.ones(len(values), values.dtype) @ values).all()
+        if not complete or not all(factor.all() for factor in ivar):
+            weighted = Band(values, tuple(ivar)).observed()
+            problem = f"{self.label} is infinite"
+            self._refuse(np.isinf(values) & weighted, index, problem, "set it to NaN to mark a gap")
+            seen = np.isfinite(values) & weighted
+            values = np.where(seen, values, 0)
+        return Band(values, (seen, *ivar))
+
+    def block(self, matrix: Array, index: tuple[int, ...]) -> Array:
+        """A band-shaped result in the input's axes."""
+        order = self.plan.row_axes + self.plan.column_axes
+        return matrix.reshape(self._sizes(order, index)).transpose(np.argsort(order))
+
+    def per_row(self, table: Array, index: tuple[int, ...]) -> Array:
+        """One row of results for each row, with the row axes first."""
+        return table.reshape(*self._sizes(self.plan.row_axes, index), table.shape[1])
+
+    def _sizes(self, axes: Sequence[int], index: tuple[int, ...]) -> list[int]:
+        return [self.plan.chunks[axis][index[axis]] for axis in axes]
+
+    def _flat(self, block: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        """As a matrix. A side along which the block is wholly broadcast keeps size 1."""
+        sides = self.plan.row_axes, self.plan.column_axes
+        full = list(block.shape)
+        for axes in sides:
+            if any(block.shape[axis] > 1 for axis in axes):
+                for axis in axes:
+                    full[axis] = shape[axis]
+        turned = np.broadcast_to(block, full).transpose(sides[0] + sides[1])
+        rows = math.prod(full[axis] for axis in sides[0])
+        return np.ascontiguousarray(turned, dtype).reshape(rows, -1)
+
+    def _precision(
+        self, block: Array, kind: NoiseKind, shape: tuple[int, ...], index: tuple[int, ...]
+    ) -> Array:
+        values = self._flat(block, shape, float_type(block.dtype))
+        if kind == "sigma":
+            problem = "sigma is zero or negative"
+            self._refuse(values <= 0, index, problem, "use inf or NaN to mark a gap")
+            values = np.square(values, dtype=float) ** -1
+        if not (values.min() >= 0 and values.max() < np.inf):
+            self._refuse(values < 0, index, "ivar is negative", "use 0 to mark a gap")
+            self._refuse(np.isinf(values), index, "ivar is infinite", "give a finite precision")
+            values = np.nan_to_num(values)
+        return values
+
+    def _refuse(self, bad: Array, index: tuple[int, ...], problem: str, remedy: str) -> None:
+        if not bad.any():
+            return
+        place = {}
+        flat = np.unravel_index(bad.argmax(), bad.shape)
+        for axes, at in zip((self.plan.row_axes, self.plan.column_axes), flat, strict=True):
+            for axis, within in zip(
+                axes, np.unravel_index(at, self._sizes(axes, index)), strict=True
+            ):
+                place[axis] = sum(self.plan.chunks[axis][: index[axis]]) + within
+        where = ", ".join(f"{self.dims[axis]}={place[axis]}" for axis in sorted(place))
+        raise InputError(f"{problem} at {where}; {remedy}")
+
+
+def _dense(block: Any) -> Array:
+    return np.asarray(block.todense() if hasattr(block, "todense") else block)

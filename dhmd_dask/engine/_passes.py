@@ -1,0 +1,104 @@
+"""Answer the solver's requests by reading the bands, and count the reads."""
+
+import math
+from typing import Any
+
+import dask
+import numpy as np
+
+from dhmd_dask import solve
+from dhmd_dask.engine._bands import Bands
+from dhmd_dask.engine._cluster import Progress, run
+from dhmd_dask.engine._plan import entries
+from dhmd_dask.engine._threads import one_blas_thread
+from dhmd_dask.errors import InputError
+from dhmd_dask.solve import Band, Fit, Model, Readout, Request, Settings, Summary, Table
+
+_PILOT_BANDS, _RUNS_IN_A_BAND, _PILOT_ROWS = 4, 4, 256
+_FAN_IN = 4
+
+
+class Passes:
+    def __init__(self, bands: Bands, progress: Progress | None) -> None:
+        self._progress = progress
+        self._bands = bands.persisted() if bands.plan.in_memory else bands
+        self.count = int(bands.plan.in_memory)
+        """No band was read more often than this."""
+
+    def fit(self, settings: Settings) -> Fit:
+        if self._bands.plan.in_memory:
+            whole = self._bands.map(_fit_whole, (settings, self._bands.cutter.label), "fit")
+            fit: Fit = self._run(whole, None, "fit").item()
+            return fit
+        model = self._pilot(settings, _PILOT_BANDS) or self._pilot(settings, None)
+        if model is None:
+            raise _too_little(self._bands.cutter.label)
+        with one_blas_thread():
+            return solve.converge(self, model, settings, solve.OUT_OF_CORE)
+
+    def summarise(self, request: Request) -> Summary:
+        name = f"pass {self.count + 1}"
+        parts = self._bands.map(_summarise, request, "sums")
+        total = parts.sum(keepdims=True, split_every=_FAN_IN)
+        summary: Summary = self._run(total, parts, name).item()
+        return summary
+
+    def table(self, readout: Readout) -> Table:
+        """Every row's results, on the driver."""
+        results = self._bands.map(Readout.table, readout, "components")
+        table = self._run(self._bands.table(results, readout.table_width), results, "components")
+        return Table(table.reshape(-1, readout.table_width))
+
+    def _pilot(self, settings: Settings, n_bands: int | None) -> Model | None:
+        """Fit rows from across the store, on a worker. Surveys are sorted, so the first are not typical."""
+        plan = self._bands.plan
+        grid = tuple(map(len, plan.chunks))
+        count = min(n_bands or math.prod(grid), math.prod(grid))
+        rows = max(entries("pilot"), min(_PILOT_ROWS * plan.n_columns, entries("band")))
+        runs = self._bands.map(_runs, max(rows // plan.n_columns // count, 2), "sample")
+        chosen = ((np.arange(count) + 0.5) / count * math.prod(grid)).astype(int)
+        blocks = [runs.blocks[np.unravel_index(index, grid)] for index in chosen]
+        model: Model | None = self._run(dask.delayed(_pilot)(blocks, settings), None, "pilot")
+        return model
+
+    def _run(self, result: Any, steps: Any, label: str) -> Any:
+        self.count += not self._bands.plan.in_memory
+        return run(result, steps, label, self._progress)
+
+
+def _summarise(request: Request, band: Band) -> Summary:
+    return solve.summarise(band, request)
+
+
+def _runs(n_rows: int, band: Band) -> Band:
+    """A few runs of consecutive rows, since neighbours show whether the noise is correlated."""
+    live = band.live_rows()
+    length = -(-n_rows // _RUNS_IN_A_BAND)
+    return band.rows(
+        np.concatenate([run[:length] for run in np.array_split(live, _RUNS_IN_A_BAND)])
+    )
+
+
+def _pilot(boxes: list[Any], settings: Settings) -> Model | None:
+    sample = Band.stacked([box.item() for box in boxes])
+    with one_blas_thread():
+        return solve.fit_pilot(sample, settings) if _is_matrix(sample) else None
+
+
+def _fit_whole(arguments: tuple[Settings, str], band: Band) -> Fit:
+    settings, label = arguments
+    if not _is_matrix(band):
+        raise _too_little(label)
+    return solve.fit_in_memory(band, settings)
+
+
+def _is_matrix(band: Band) -> bool:
+    columns = np.broadcast_to(band.observed().any(0), band.values.shape[1])
+    return len(band.live_rows()) > 1 and columns.sum() > 1
+
+
+def _too_little(label: str) -> InputError:
+    return InputError(
+        f"{label} has fewer than two rows or two columns with anything observed; "
+        "check its gaps, and that ivar is positive where there is data"
+    )

@@ -1,0 +1,118 @@
+"""Choose the side to stream and cut it into bands of whole rows, from shapes alone."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.array.core import normalize_chunks
+
+logger = logging.getLogger(__name__)
+
+Axes: TypeAlias = tuple[int, ...]
+Chunks: TypeAlias = tuple[tuple[int, ...], ...]
+
+_DEFAULT_SIZES = {"in-memory": 2**23, "pilot": 2**22, "band": 2**24, "largest-band": 2**26}
+_FEWEST_BANDS = 8
+_MOST_COLUMNS = 2**24
+
+
+def entries(name: str) -> int:
+    """A size in matrix entries, which `dask.config` may set as `dhmd.<name>-entries`."""
+    return int(dask.config.get(f"dhmd.{name}-entries", _DEFAULT_SIZES[name]))
+
+
+@dataclass(frozen=True)
+class Plan:
+    row_axes: Axes
+    """The axes that are streamed."""
+    column_axes: Axes
+    chunks: Chunks
+    """The bands: one chunk along each column axis."""
+    in_memory: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(sum, self.chunks))
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.row_axes)
+
+    @property
+    def n_columns(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.column_axes)
+
+
+def stored_chunks(array: Any) -> Chunks:
+    """The pieces that are read whole. An array in memory can be cut anywhere."""
+    if isinstance(array, da.Array):
+        return tuple(array.chunks)
+    piece = (1,) * array.ndim if isinstance(array, np.ndarray) else array.chunks
+    return tuple(normalize_chunks(piece, array.shape))
+
+
+def plan(stored: Chunks, sides: tuple[Axes, Axes], *, may_swap: bool = True) -> Plan:
+    """Stream the longer side, unless only the other one gives bands that fit in memory."""
+    shape = tuple(map(sum, stored))
+
+    def size(axes: Axes) -> int:
+        return math.prod(shape[axis] for axis in axes)
+
+    def thinnest_band(rows: Axes, columns: Axes) -> int:
+        return math.prod(max(stored[axis]) for axis in rows) * size(columns)
+
+    rows, columns = sides
+    in_memory = math.prod(shape) <= entries("in-memory")
+    if may_swap and size(columns) > size(rows):
+        rows, columns = columns, rows
+    too_thick = (
+        thinnest_band(rows, columns) > entries("largest-band") >= thinnest_band(columns, rows)
+    )
+    if may_swap and not in_memory and too_thick and size(rows) <= _MOST_COLUMNS:
+        rows, columns = columns, rows
+
+    chunks = [(length,) for length in shape]
+    if not in_memory:
+        wanted = min(entries("band"), math.prod(shape) // _FEWEST_BANDS) // size(columns)
+        most = max(entries("largest-band") // size(columns), 1)
+        for axis, cut in zip(rows, _bands([stored[a] for a in rows], wanted, most), strict=True):
+            chunks[axis] = cut
+    result = Plan(rows, columns, tuple(chunks), in_memory)
+    logger.info(
+        "streaming axes %s of %s in %d bands", rows, shape, math.prod(map(len, result.chunks))
+    )
+    return result
+
+
+def _bands(stored: list[tuple[int, ...]], wanted: int, most: int) -> list[tuple[int, ...]]:
+    """Join chunks up to `wanted` rows, last axis first; split them down to `most`, first axis first."""
+    cuts = list(stored)
+
+    def across(axis: int) -> int:
+        return math.prod(max(cut) for other, cut in enumerate(cuts) if other != axis)
+
+    for axis in range(len(cuts)):
+        cuts[axis] = _split(cuts[axis], max(most // across(axis), 1))
+    for axis in reversed(range(len(cuts))):
+        cuts[axis] = _joined(cuts[axis], wanted // across(axis))
+    return cuts
+
+
+def _split(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
+    if max(chunks) <= most:
+        return chunks
+    pieces = [(size, -(-size // most)) for size in chunks]
+    return tuple((size + i) // count for size, count in pieces for i in range(count))
+
+
+def _joined(chunks: tuple[int, ...], wanted: int) -> tuple[int, ...]:
+    joined = [0]
+    for size in chunks:
+        if joined[-1] and joined[-1] + size > wanted:
+            joined.append(0)
+        joined[-1] += size
+    return tuple(joined)

@@ -1,0 +1,57 @@
+"""Each line's noise variance from its squared residuals, shrunk toward that of the other lines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import digamma, polygamma
+
+from dhmd_dask.arrays import Array
+
+_MOST_WEIGHT = 1e5
+
+
+@dataclass(frozen=True)
+class LevelPrior:
+    """An inverse-gamma population of variances, worth `weight` residuals at its `mean`."""
+
+    mean: float = 1.0
+    weight: float = 1.0
+
+    def estimate(self, squares: Array, freedom: Array) -> Array:
+        """The variance of lines with these sums of squares and degrees of freedom."""
+        shrunk = (self.weight * self.mean + squares) / (self.weight + freedom)
+        # A rare noisy line among many equal ones must not be pulled down to their level.
+        freedom = np.maximum(freedom, 1.0)
+        return np.maximum(shrunk, squares / freedom * np.exp(-3 * np.sqrt(2 / freedom)))
+
+    def scaled(self, factor: float) -> "LevelPrior":
+        return LevelPrior(self.mean * factor, self.weight)
+
+    @staticmethod
+    def tally(squares: Array, freedom: Array) -> Array:
+        """Moments of the log variances. They add over sets of lines, and `learned` reads them."""
+        usable = (freedom > 0.5) & (squares > 0)
+        half = freedom[usable] / 2
+        logs = np.log(squares[usable] / 2) - digamma(half)
+        scatter = _trigamma(half)
+        trust = 1 / (0.5 + scatter)
+        return np.array([trust.sum(), trust @ logs, trust @ logs**2, trust @ scatter])
+
+    def learned(self, tally: Array) -> "LevelPrior":
+        """The population whose log variances have these moments, less their sampling scatter."""
+        if tally[0] < 2:
+            return self
+        mean, square, scatter = tally[1:] / tally[0]
+        spread = max(square - mean**2 - scatter, 2 / _MOST_WEIGHT)
+        # Inverts the trigamma function to a few percent at any spread.
+        shape = (1 + np.sqrt(1 + 4 * spread)) / (2 * spread)
+        shape = 0.5 * (shape + 1 / spread + 0.5) if spread < 1 else shape
+        centre = float(np.exp(mean + digamma(shape)) / shape)
+        return LevelPrior(centre, 2 * shape)
+
+
+def _trigamma(x: Array) -> Array:
+    # The exact function is slow, and the series is good to 1e-4 from 4 up.
+    values = (1 + (0.5 + 1 / (6 * x)) / x) / x
+    values[x < 4] = polygamma(1, x[x < 4])
+    return values

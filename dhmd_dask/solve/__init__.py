@@ -1,0 +1,38 @@
+"""The estimator. It knows nothing of storage, and asks a `Matrix` for passes over its rows."""
+
+from dhmd_dask.solve._band import Band
+from dhmd_dask.solve._fit import Fit
+from dhmd_dask.solve._learned import Learned
+from dhmd_dask.solve._loop import (
+    OUT_OF_CORE,
+    Matrix,
+    Settings,
+    converge,
+    fit_in_memory,
+    fit_pilot,
+)
+from dhmd_dask.solve._model import Model, Side
+from dhmd_dask.solve._readout import Readout, Table
+from dhmd_dask.solve._stored import from_arrays, to_arrays
+from dhmd_dask.solve._sums import Request, Summary, summarise
+
+__all__ = [
+    "OUT_OF_CORE",
+    "Band",
+    "Fit",
+    "Learned",
+    "Matrix",
+    "Model",
+    "Readout",
+    "Request",
+    "Settings",
+    "Side",
+    "Summary",
+    "Table",
+    "converge",
+    "fit_in_memory",
+    "fit_pilot",
+    "from_arrays",
+    "summarise",
+    "to_arrays",
+]

@@ -1,0 +1,52 @@
+"""The components as users know them from PCA: orthonormal, in order, and with fixed signs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.solve._model import Lines, Model
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Unweighted sums over one side's lines, over the components."""
+
+    mean: Array
+    spread: Array
+    size: float
+
+    @classmethod
+    def of(cls, lines: Lines, parts: slice) -> "Moments":
+        alive = lines.count > 0
+        mean = lines.mean[alive, parts]
+        return cls(mean.T @ mean, lines.spread.total(1.0 * alive)[parts, parts], alive.sum())
+
+    def along(self, axes: Array) -> tuple[Array, Array]:
+        """The sums of squared means and of variances, along each of these axes."""
+        mean, spread = (np.vecdot(axes, m @ axes, axis=0) for m in (self.mean, self.spread))
+        return mean, spread
+
+
+def principal_axes(features: Lines, parts: slice, samples: Moments) -> tuple[Array, Array]:
+    """A and B, such that u A holds a sample's scores, and v B a feature's entries in the modes."""
+    loadings = features.mean[:, parts] * (features.count > 0)[:, None]
+    if not loadings.shape[1]:
+        return np.zeros((0, 0)), np.zeros((0, 0))
+    orthonormal, triangle = np.linalg.qr(loadings)
+    unit = np.sqrt(np.maximum(np.diag(samples.mean), 1e-300))
+    values, vectors = np.linalg.eigh(samples.mean / np.outer(unit, unit))
+    turn = np.linalg.svd(triangle @ (unit[:, None] * vectors * np.sqrt(values.clip(0))))[0]
+    # The sign of the third moment is steadier than that of the largest entry.
+    turn *= np.where(((orthonormal @ turn) ** 3).sum(0) < 0, -1, 1)
+    return triangle.T @ turn, np.linalg.solve(triangle, turn)
+
+
+def strengths(model: Model, row_axes: Array) -> Array:
+    """The strength of the component along each axis, over the least that can be recovered."""
+    column_axes = np.linalg.inv(row_axes).T
+    energy = np.vecdot(row_axes, model.row_population.covariance @ row_axes, axis=0)
+    energy *= np.vecdot(column_axes, model.column_population.covariance @ column_axes, axis=0)
+    signal, count = model.census.signal.classes()
+    columns = (model.column_precision * model.columns.scale)[model.columns.count > 0]
+    return np.sqrt(energy * np.sqrt(count @ signal**2) * np.linalg.norm(columns))
