@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _SHAPE = (12_000, 800)
 _CHUNKS = (1_500, 800)
-_STRENGTHS = (20.0, 8.0, 5.0, 3.0, 2.0)
+_STRENGTHS = (40.0, 8.0, 5.0, 3.0, 2.0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
     cluster = _cluster.Cluster.prepare(args, small=False)
 
     import xarray as xr
+    from threadpoolctl import threadpool_limits
 
     from dhmd_dask import io
     from dhmd_dask.denoiser import Denoiser
@@ -54,7 +55,8 @@ def run(args: argparse.Namespace) -> None:
         io.write_dataset(result, denoised, overwrite=True, progress=show_progress)
 
     data, signal = xr.load_dataset(noisy)["data"].to_numpy(), truth["signal"].to_numpy()
-    estimates = _baselines(data, signal, truth)
+    with threadpool_limits(1):  # On a busy machine, BLAS threads spend their time on each other.
+        estimates = _baselines(data, signal, truth)
     found = f"dhmd\nfound rank {model.summary_['n_components']}, given nothing"
     estimates[found] = xr.load_dataset(denoised)["denoised"].to_numpy()
     limit = truth.attrs["least_error"]
@@ -63,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
     print("\nSquared error, as a multiple of the least that any method can reach")
     for name, error in {**errors, "the limit": 1.0}.items():
         print(f"{error:8.2f}  {', '.join(name.splitlines())}")
+    print("The limit is an average over matrices, so one draw can land a little below it.")
     picture = args.folder / "comparison.png"
     save_comparison(picture, data=data, signal=signal, estimates=estimates, errors=errors)
     print(f"\nSaved {picture}")

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from dhmd_dask.arrays import Array
 
 _LINES_SHOWN = 160
+_ERROR_GAIN = 4
 _OURS, _OTHERS = "#1b6ca8", "#a0a7ae"
 
 
@@ -37,11 +38,12 @@ def save_comparison(
     _show(figure.add_subplot(grid[0, 1]), truth, reach, "true signal\n")
     for column, (name, estimate) in enumerate(estimates.items(), start=2):
         _show(figure.add_subplot(grid[0, column]), estimate[corner], reach, name)
-        _show(figure.add_subplot(grid[1, column]), estimate[corner] - truth, reach, "its error")
+        error = _ERROR_GAIN * (estimate[corner] - truth)
+        _show(figure.add_subplot(grid[1, column]), error, reach, f"its error, times {_ERROR_GAIN}")
     _bars(figure.add_subplot(grid[1, :2]), errors)
     figure.suptitle(
         f"{len(truth)} rows and {truth.shape[1]} columns of a {data.shape[0]:,} x "
-        f"{data.shape[1]:,} matrix, sorted by the strongest component"
+        f"{data.shape[1]:,} matrix, sorted by the strongest component\n"
     )
     figure.savefig(path, dpi=110)
 
@@ -60,8 +62,10 @@ def _bars(axes: Axes, errors: Mapping[str, float]) -> None:
     names = [name.splitlines()[0] for name in errors]
     colours = [_OTHERS] * (len(errors) - 1) + [_OURS]
     bars = axes.barh(names, list(errors.values()), color=colours, height=0.6)
-    axes.bar_label(bars, fmt="%.2f", padding=6)
-    axes.axvline(1, color="black", linestyle="--", linewidth=1, label="the limit for any method")
+    axes.bar_label(bars, fmt="%.2f", padding=12)
+    axes.axvline(
+        1, color="black", linestyle="--", linewidth=1, label="the best any method can average"
+    )
     axes.set(xlabel="squared error over the whole matrix / limit")
     axes.margins(x=0.15)
     axes.invert_yaxis()

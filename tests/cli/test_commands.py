@@ -124,7 +124,7 @@ def test_bad_input_found_by_a_worker_is_as_quiet(dhmd_process, truth, tmp_path, 
 
 @pytest.mark.skipif(not REAL_DATA.exists(), reason="the real data sets are not on this machine")
 def test_land_stays_missing_in_a_published_file(dhmd):
-    assert dhmd(f"denoise {REAL_DATA / 'ostia_monthly.nc'} out.nc")[0] == 0
+    assert dhmd(f"denoise {REAL_DATA / 'ostia_monthly.nc'} out.nc --max-components 4")[0] == 0
     raw = xr.load_dataset(REAL_DATA / "ostia_monthly.nc")["surface_temperature"]
     denoised = xr.load_dataset("out.nc")["denoised"]
     xr.testing.assert_equal(denoised.isnull(), raw.isnull())
