@@ -117,6 +117,10 @@ class Cluster:
                 silence_logs=logging.CRITICAL,
             )
             stack.enter_context(cluster)
+            if not self.processes:
+                # After Ctrl-C, a worker would otherwise give its running tasks 30 seconds.
+                (worker,) = cluster.workers.values()
+                stack.callback(cluster.sync, worker.close, executor_wait=False)
             yield stack.enter_context(Client(cluster))
 
     def _size(self) -> dict[str, Any]:
