@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import xarray as xr
 
 from dhmd_dask import engine, io
-from dhmd_dask.noise import as_covariance
+from dhmd_dask.noise import Covariance, Diagonal, as_covariance
 
 
 class Inputs(TypedDict, total=False):
@@ -28,6 +28,8 @@ class Problem:
     bands: engine.Bands
     stated: bool
     """Whether the size of the noise is stated, and not only its pattern along one side."""
+    column_covariance: Covariance | None
+    """Of the side that is not streamed, if it is correlated."""
 
     @classmethod
     def of(cls, data: Any, inputs: Inputs, fitted: xr.DataArray | None = None) -> "Problem":
@@ -47,6 +49,7 @@ class Problem:
         if survey.sigma is not None:
             noise.append(("sigma", survey.sigma))
         stated = bool(noise) or all(value is not None for value in covariances.values())
+        correlated = {}
         for (name, value), axes in zip(
             covariances.items(), (layout.sample_axes, layout.feature_axes), strict=True
         ):
@@ -54,11 +57,20 @@ class Problem:
                 shape = [size if axis in axes else 1 for axis, size in enumerate(layout.shape)]
                 covariance = as_covariance(value, math.prod(shape), name)
                 noise.append(("ivar", 1 / covariance.diagonal().reshape(shape)))
+                if not isinstance(covariance, Diagonal):
+                    correlated[axes] = covariance
 
+        # A covariance is over its side's lines in order, so only the first axis may be cut.
+        stored = list(engine.stored_chunks(survey.values))
+        for axis in (axis for axes in correlated for axis in axes[1:]):
+            stored[axis] = (layout.shape[axis],)
         sides = layout.sample_axes, tuple(map(layout.dims.index, feature_dims))
-        plan = engine.plan(engine.stored_chunks(survey.values), sides, may_swap=fitted is None)
+        plan = engine.plan(tuple(stored), sides, may_swap=fitted is None)
         label = "the data" if layout.name is None else f"variable {layout.name!r}"
-        return cls(layout, engine.Bands.of(survey.values, noise, plan, layout.dims, label), stated)
+        kinds = tuple(kind for kind, _ in noise)
+        cutter = engine.Cutter(plan, kinds, layout.dims, label, correlated.get(plan.row_axes))
+        bands = engine.Bands.of([survey.values, *(source for _, source in noise)], cutter)
+        return cls(layout, bands, stated, correlated.get(plan.column_axes))
 
     @property
     def rows_are_samples(self) -> bool:

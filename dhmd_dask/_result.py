@@ -44,15 +44,16 @@ def assemble(
     attrs: dict[str, Any],
 ) -> xr.Dataset:
     layout, bands = problem.layout, problem.bands
+    shared = bands.readout(readout)
     # One task makes both, so that writing the scores beside `denoised` costs no second read.
-    both = bands.map(Readout.denoised, readout, "denoise")
+    both = bands.map(Readout.denoised, shared, "denoise")
     if problem.rows_are_samples:
         table = Table(bands.table(both, readout.table_width, item=1))
     else:
         table = Table(learned.sample_table(readout.model).values.reshape(*layout.sample_shape, -1))
 
     def field(function: Any, dtype: Any, name: str) -> xr.DataArray:
-        return layout.field(bands.field(bands.map(function, readout, name), dtype, name))
+        return layout.field(bands.field(bands.map(function, shared, name), dtype, name))
 
     result = xr.Dataset(
         {
@@ -78,7 +79,9 @@ def assemble(
 
 def scores(problem: Problem, readout: Readout) -> xr.DataArray:
     bands = problem.bands
-    table = Table(bands.table(bands.map(Readout.table, readout, "scores"), readout.table_width))
+    table = Table(
+        bands.table(bands.map(Readout.table, bands.readout(readout), "scores"), readout.table_width)
+    )
     return problem.layout.per_sample(table.mean).rename("scores")
 
 

@@ -137,7 +137,7 @@ class Denoiser:
     @property
     def noise_spectra_(self) -> tuple[Spectrum, Spectrum]:
         """The distributions of the noise along samples and along features, for `theory`."""
-        return self._fitted.learned.noise_spectra
+        return self._fitted.learned.sample_noise, self._fitted.learned.feature_noise
 
     @property
     def summary_(self) -> dict[str, Any]:
@@ -154,23 +154,29 @@ class Denoiser:
         """Returns the read-out for the same data."""
         offset: solve.Side = "column" if problem.rows_are_samples else "row"
         passes = engine.Passes(problem.bands, self.progress)
-        fit = passes.fit(
-            solve.Settings(offset if self.center else None, self.max_components, self.random_state)
+        settings = solve.Settings(
+            offset if self.center else None,
+            self.max_components,
+            self.random_state,
+            problem.bands.cutter.row_covariance,
+            problem.column_covariance,
         )
+        fit = passes.fit(settings)
         features = None
         if not problem.rows_are_samples:
             features = passes.table(solve.Readout(fit.model, np.eye(fit.model.slots)))
         n_modes = None if self.n_components == "auto" else self.n_components
-        learned = solve.Learned.of(fit, features, n_modes, problem.stated)
+        learned = solve.Learned.of(fit, settings, features, n_modes, problem.stated)
         names = "n_components", "max_components", "center", "random_state"
-        settings = {name: getattr(self, name) for name in names}
+        options = {name: getattr(self, name) for name in names}
         labelled = _result.feature_variables(problem, learned)
-        self._state = Fitted(learned, labelled, settings, passes.count)
+        self._state = Fitted(learned, labelled, options, passes.count)
         return learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
 
     def _new_samples(self, data: Any, inputs: Inputs) -> tuple[Problem, solve.Readout]:
         problem = Problem.of(data, inputs, self._fitted.features["column_mean"])
-        return problem, self._fitted.learned.readout_for_new_samples(stated=problem.stated)
+        learned, covariance = self._fitted.learned, problem.bands.cutter.row_covariance
+        return problem, learned.readout_for_new_samples(covariance, stated=problem.stated)
 
     def _assemble(self, problem: Problem, readout: solve.Readout) -> xr.Dataset:
         state = self._fitted

@@ -2,8 +2,8 @@
 
 from dhmd_dask.engine._bands import Bands
 from dhmd_dask.engine._cluster import Progress
-from dhmd_dask.engine._cutter import NoiseKind
+from dhmd_dask.engine._cutter import Cutter, NoiseKind
 from dhmd_dask.engine._passes import Passes
 from dhmd_dask.engine._plan import Plan, plan, stored_chunks
 
-__all__ = ["Bands", "NoiseKind", "Passes", "Plan", "Progress", "plan", "stored_chunks"]
+__all__ = ["Bands", "Cutter", "NoiseKind", "Passes", "Plan", "Progress", "plan", "stored_chunks"]

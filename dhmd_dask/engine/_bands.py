@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,12 +10,15 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.engine._cluster import active_client, require_room
-from dhmd_dask.engine._cutter import Cutter, NoiseKind, float_type
+from dhmd_dask.engine._cutter import Cutter, float_type
 from dhmd_dask.engine._plan import Chunks, Plan
 from dhmd_dask.engine._threads import one_blas_thread
+from dhmd_dask.noise import Covariance
+from dhmd_dask.solve import Readout
 
 
 @dataclass(frozen=True)
@@ -25,17 +28,10 @@ class Bands:
     cutter: Cutter
 
     @classmethod
-    def of(
-        cls,
-        values: Any,
-        noise: Sequence[tuple[NoiseKind, Any]],
-        plan: Plan,
-        dims: tuple[Hashable, ...],
-        label: str,
-    ) -> "Bands":
-        sources = [values, *(source for _, source in noise)]
-        arrays = tuple(_cut(source, plan.chunks, label) for source in sources)
-        return cls(arrays, Cutter(plan, tuple(kind for kind, _ in noise), dims, label))
+    def of(cls, sources: Sequence[Any], cutter: Cutter) -> "Bands":
+        return cls(
+            tuple(_cut(source, cutter.plan.chunks, cutter.label) for source in sources), cutter
+        )
 
     @property
     def plan(self) -> Plan:
@@ -52,13 +48,21 @@ class Bands:
         """An object array with `function(argument, band)` for each band, run where it is read."""
         return da.map_blocks(
             partial(_on_band, function),
-            # Each is one node of the graph, rather than a copy in every task.
-            dask.delayed((self.cutter, argument), name=_unique("model"), traverse=False),
+            _shared(self.cutter),
+            _shared(argument),
             *self.arrays,
             chunks=tuple((1,) * len(chunks) for chunks in self.plan.chunks),
             meta=np.empty((0,) * len(self.plan.chunks), object),
             name=_unique(name),
         )
+
+    def readout(self, readout: Readout) -> Any:
+        """The read-out to map over the bands. For correlated rows it first hears from them all."""
+        covariance = self.cutter.row_covariance
+        if covariance is None or readout.model.row_spectrum is None or self.plan.in_memory:
+            return readout
+        evidence = self.map(Readout.evidence, readout, "evidence")
+        return dask.delayed(_solved_together)(_shared(readout), evidence, _shared(covariance))
 
     def field(self, results: da.Array, dtype: Any, name: str, item: int | None = None) -> da.Array:
         """Band-shaped results, or one `item` of each, as an array like the input."""
@@ -86,6 +90,17 @@ def _unique(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
 
 
+def _shared(value: Any) -> Any:
+    """One node of the graph, rather than a copy in every task."""
+    if isinstance(value, Delayed):
+        return value
+    return dask.delayed(value, name=_unique("model"), traverse=False)
+
+
+def _solved_together(readout: Readout, boxes: Array, covariance: Covariance) -> Readout:
+    return readout.solved_together(list(boxes.flat), covariance)
+
+
 def _cut(source: Any, bands: Chunks, label: str) -> da.Array:
     chunks = tuple(cut if size > 1 else (1,) for cut, size in zip(bands, source.shape, strict=True))
     if isinstance(source, np.ndarray):
@@ -100,9 +115,8 @@ def _cut(source: Any, bands: Chunks, label: str) -> da.Array:
 
 
 def _on_band(
-    function: Callable[..., Any], shared: tuple[Cutter, Any], *blocks: Any, block_id: Any = None
+    function: Callable[..., Any], cutter: Cutter, argument: Any, *blocks: Any, block_id: Any = None
 ) -> Array:
-    cutter, argument = shared
     box = np.empty((1,) * len(block_id), object)
     with one_blas_thread():
         box[(0,) * box.ndim] = function(argument, cutter.band(blocks, block_id))

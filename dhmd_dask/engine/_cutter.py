@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from dhmd_dask.arrays import Array
 from dhmd_dask.engine._plan import Plan
 from dhmd_dask.errors import InputError
+from dhmd_dask.noise import Covariance
 from dhmd_dask.solve import Band
 
 NoiseKind: TypeAlias = Literal["ivar", "sigma"]
@@ -26,6 +27,8 @@ class Cutter:
     kinds: tuple[NoiseKind, ...]
     dims: tuple[Hashable, ...]
     label: str
+    row_covariance: Covariance | None = None
+    """If there is one, bands must be cut along the first row axis alone."""
 
     def band(self, blocks: Sequence[Any], index: tuple[int, ...]) -> Band:
         """From a block of the data and one of each noise array."""
@@ -44,7 +47,16 @@ class Cutter:
             self._refuse(np.isinf(values) & weighted, index, problem, "set it to NaN to mark a gap")
             seen = np.isfinite(values) & weighted
             values = np.where(seen, values, 0)
-        return Band(values, (seen, *ivar))
+        row_axes = self.plan.row_axes
+        shapes = (tuple(self._sizes(axes, index)) for axes in (row_axes, self.plan.column_axes))
+        band = Band(values, (seen, *ivar), *shapes)
+        if self.row_covariance is None:
+            return band
+        start = sum(self.plan.chunks[row_axes[0]][: index[row_axes[0]]]) * math.prod(
+            band.row_shape[1:]
+        )
+        covariance = self.row_covariance.restricted(start, start + len(values))
+        return replace(band, covariance=covariance, start=start)
 
     def block(self, matrix: Array, index: tuple[int, ...]) -> Array:
         """A band-shaped result in the input's axes."""

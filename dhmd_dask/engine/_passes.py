@@ -45,7 +45,8 @@ class Passes:
 
     def table(self, readout: Readout) -> Table:
         """Every row's results, on the driver."""
-        results = self._bands.map(Readout.table, readout, "components")
+        self.count += self._bands.readout(readout) is not readout
+        results = self._bands.map(Readout.table, self._bands.readout(readout), "components")
         table = self._run(self._bands.table(results, readout.table_width), results, "components")
         return Table(table.reshape(-1, readout.table_width))
 
@@ -73,10 +74,12 @@ def _summarise(request: Request, band: Band) -> Summary:
 def _runs(n_rows: int, band: Band) -> Band:
     """A few runs of consecutive rows, since neighbours show whether the noise is correlated."""
     live = band.live_rows()
-    length = -(-n_rows // _RUNS_IN_A_BAND)
-    return band.rows(
-        np.concatenate([run[:length] for run in np.array_split(live, _RUNS_IN_A_BAND)])
-    )
+    if len(live) <= n_rows and band.covariance is None:
+        return band.rows(live)
+    count = 1 if len(band.row_shape) > 1 else _RUNS_IN_A_BAND
+    length = min(-(-n_rows // count), max(len(band.values) // count, 1))
+    starts = live[np.arange(count) * len(live) // count] if len(live) else [0]
+    return Band.stacked([band.run(start, start + length) for start in np.unique(starts)])
 
 
 def _pilot(boxes: list[Any], settings: Settings) -> Model | None:

@@ -1,6 +1,6 @@
 """Each line's noise variance from its squared residuals, shrunk toward that of the other lines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import digamma, polygamma
@@ -16,16 +16,20 @@ class LevelPrior:
 
     mean: float = 1.0
     weight: float = 1.0
+    tied: bool = False
+    """Whether all lines have exactly the mean."""
 
     def estimate(self, squares: Array, freedom: Array) -> Array:
         """The variance of lines with these sums of squares and degrees of freedom."""
+        if self.tied:
+            return np.full(len(squares), self.mean)
         shrunk = (self.weight * self.mean + squares) / (self.weight + freedom)
         # A rare noisy line among many equal ones must not be pulled down to their level.
         freedom = np.maximum(freedom, 1.0)
         return np.maximum(shrunk, squares / freedom * np.exp(-3 * np.sqrt(2 / freedom)))
 
     def scaled(self, factor: float) -> "LevelPrior":
-        return LevelPrior(self.mean * factor, self.weight)
+        return replace(self, mean=self.mean * factor)
 
     @staticmethod
     def tally(squares: Array, freedom: Array) -> Array:
@@ -35,17 +39,19 @@ class LevelPrior:
         logs = np.log(squares[usable] / 2) - digamma(half)
         scatter = _trigamma(half)
         trust = 1 / (0.5 + scatter)
-        return np.array([trust.sum(), trust @ logs, trust @ logs**2, trust @ scatter])
+        moments = trust.sum(), trust @ logs, trust @ logs**2, trust @ scatter
+        return np.array([*moments, squares[usable].sum(), 2 * half.sum()])
 
     def learned(self, tally: Array) -> "LevelPrior":
         """The population whose log variances have these moments, less their sampling scatter."""
         if tally[0] < 2:
             return self
-        mean, square, scatter = tally[1:] / tally[0]
+        if self.tied:
+            return replace(self, mean=float(tally[4] / tally[5]))
+        mean, square, scatter = tally[1:4] / tally[0]
         spread = max(square - mean**2 - scatter, 2 / _MOST_WEIGHT)
-        # Inverts the trigamma function to a few percent at any spread.
+        # Inverts the trigamma function well enough at any spread.
         shape = (1 + np.sqrt(1 + 4 * spread)) / (2 * spread)
-        shape = 0.5 * (shape + 1 / spread + 0.5) if spread < 1 else shape
         centre = float(np.exp(mean + digamma(shape)) / shape)
         return LevelPrior(centre, 2 * shape)
 

@@ -3,16 +3,11 @@
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._learned import Learned
-from dhmd_dask.solve._loop import (
-    OUT_OF_CORE,
-    Matrix,
-    Settings,
-    converge,
-    fit_in_memory,
-    fit_pilot,
-)
+from dhmd_dask.solve._loop import Matrix, converge, fit_in_memory, fit_pilot
 from dhmd_dask.solve._model import Model, Side
 from dhmd_dask.solve._readout import Readout, Table
+from dhmd_dask.solve._schedule import OUT_OF_CORE
+from dhmd_dask.solve._start import Settings
 from dhmd_dask.solve._stored import from_arrays, to_arrays
 from dhmd_dask.solve._sums import Request, Summary, summarise
 

@@ -31,9 +31,9 @@ class Histogram(Additive):
     sums: Array = field(default_factory=_empty)
 
     @classmethod
-    def of(cls, values: Array) -> "Histogram":
-        bins = cls.bins(values)
-        return cls(cls.binned(bins, np.ones(len(values))), cls.binned(bins, values))
+    def of(cls, values: Array, counts: Array | None = None) -> "Histogram":
+        bins, counts = cls.bins(values), np.ones(len(values)) if counts is None else counts
+        return cls(cls.binned(bins, counts), cls.binned(bins, counts * values))
 
     @staticmethod
     def bins(values: Array) -> Array:
@@ -48,10 +48,14 @@ class Histogram(Additive):
     def size(self) -> float:
         return float(self.counts.sum())
 
+    @property
+    def means(self) -> Array:
+        return self.sums / np.where(self.counts > 0, self.counts, 1)
+
     def classes(self) -> tuple[Array, Array]:
         """The mean and the count of each bin in use, in rising order."""
         used = self.counts > 0
-        return self.sums[used] / self.counts[used], self.counts[used]
+        return self.means[used], self.counts[used]
 
     def quantile(self, share: float) -> float:
         values, counts = self.classes()

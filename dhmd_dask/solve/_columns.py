@@ -7,9 +7,9 @@ import numpy as np
 from dhmd_dask.arrays import Array
 from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._evidence import Evidence
-from dhmd_dask.solve._model import Lines, Model
+from dhmd_dask.solve._model import Lines, Model, Population
 from dhmd_dask.solve._outliers import THRESHOLD
-from dhmd_dask.solve._spread import apply, quadratic
+from dhmd_dask.solve._stacks import apply, quadratic
 from dhmd_dask.solve._sums import Sums
 
 _SWEEPS = 2
@@ -18,91 +18,110 @@ _MOST_OUTLIERS = 0.1
 
 def updated(model: Model, sums: Sums, boldness: float) -> Model:
     """The model after one step. `boldness` runs from 0, a safe step, to 1, message passing."""
-    old, population = model.columns, model.column_population
-    alive, offsets = sums.count > 0, float(model.offset == "column")
-    start = old.mean.copy()
-    if model.offset == "column":
-        start[:, 0] = 0  # The offset is solved as a correction, which cannot cancel.
-    precision = model.column_precision
-    gradient = sums.gradient / np.sqrt(precision)[:, None]
-    free = model.free("column")
-    field = gradient + apply(sums.signal[:, :, free], start[:, free])
-    evidence = Evidence(model, "column", sums.signal, sums.reaction, field, np.median(precision))
-
-    # The rows were fitted to this column too, and took this share of its noise with them.
-    absorbed = precision * (quadratic(sums.reaction, start) + old.spread.traces(sums.reaction))
-    remaining = (1 - absorbed / np.maximum(sums.count, 1)).clip(1e-3, 1)
-    # A column that is mostly outliers has been given too little noise.
-    surplus = np.maximum(sums.outliers - _MOST_OUTLIERS * (sums.count + sums.outliers), 0)
-    before = (sums.squares + THRESHOLD**2 * surplus) / precision
+    step = _Step(model, sums)
+    old, population, evidence = model.columns, model.column_population, step.evidence
+    alive = sums.count > 0
     stated = model.stated * np.where(alive, sums.weight / np.maximum(sums.count, 1), 1)
 
     noise, scale, prior = old.noise, old.scale, population.noise
-    for sweep in range(_SWEEPS):
-        mean = evidence.mean(model.stated / noise, scale)
+    mean = evidence.mean(model.stated / noise, scale)
+    for _ in range(_SWEEPS):
         scores = evidence.scores(mean, model.stated / noise, scale)
-        step = mean - start
-        after = before - 2 * np.vecdot(step, gradient) + quadratic(sums.signal, step)
-        squares = model.stated * (np.maximum(after, 1e-6 * before) + model.floor * sums.weight)
-        freedom = np.maximum(sums.count - scores.freedom - offsets, 0) * remaining
+        squares, freedom = step.residual(mean, scores.freedom)
         prior = prior.learned(LevelPrior.tally(squares, freedom))
         noise = prior.estimate(squares, freedom)
         log_noise = np.log(noise / stated)
         log_noise -= log_noise[alive].mean()
         expected = population.scale.expected(log_noise)
-        if sweep == 0:
-            first = evidence.scores(
-                evidence.mean(model.stated / noise, expected), model.stated / noise, expected
-            )
-        scale = population.scale.refined(expected, scale, scores)
+        if model.column_covariance is None:
+            scale = population.scale.refined(expected, scale, scores)
+        mean = evidence.mean(model.stated / noise, scale)
 
     precision = model.stated / noise
-    mean = evidence.mean(precision, scale)
-    last = evidence.scores(mean, precision, scale)
-    # Message passing removes the rows' echo of the old mean, at the noise level now measured.
-    echo = apply(
-        sums.reaction,
-        mean
-        - (noise / old.noise).clip(0.8, 1.25)[:, None] * start * _mask(model)
-        - start * (1 - _mask(model)),
-    )
-    mean = mean + boldness * _half_in_span(
-        evidence.response(precision, scale, echo), start[:, model.components], precision
-    )
+    if model.column_covariance is None:
+        first = evidence.scores(evidence.mean(precision, expected), precision, expected)
+        last = evidence.scores(mean, precision, scale)
+        tally = population.scale.tally(log_noise, scale, first, last, alive)
+        population = replace(population, scale=population.scale.learned(tally))
+
+    mean += boldness * step.extrapolation(mean, noise, scale)
     if model.offset == "column":
         mean[:, 0] += old.mean[:, 0]
-
-    # The columns have taken up any change in the level of the noise, so the rows must not.
     level = (squares / old.noise).sum() / max(freedom.sum(), 1e-9)
-    rows = model.row_population
     return replace(
         model,
         columns=Lines(mean, evidence.spread(precision, scale), noise, scale, sums.count),
-        row_population=replace(
-            rows,
-            noise=rows.noise.learned(sums.noise_tally).scaled(1 / level),
-            scale=rows.scale.learned(sums.scale_tally),
-        ),
-        column_population=replace(
-            population,
-            noise=prior,
-            scale=population.scale.learned(
-                population.scale.tally(log_noise, scale, first, last, alive)
-            ),
-        ),
+        row_population=_row_population(model, sums, level),
+        column_population=replace(population, noise=prior),
         census=sums.census,
         in_sample=True,
     )
 
 
-def _mask(model: Model) -> Array:
-    mask = np.zeros(model.slots)
-    mask[model.components] = 1
-    return mask
+def _row_population(model: Model, sums: Sums, level: float) -> Population:
+    """`level` is the change in the noise that the columns have taken up, so the rows must not."""
+    rows = model.row_population
+    if not rows.noise.tied:
+        rows = replace(rows, noise=rows.noise.learned(sums.noise_tally).scaled(1 / level))
+    if model.row_spectrum is None:
+        rows = replace(rows, scale=rows.scale.learned(sums.scale_tally))
+    return rows
 
 
-def _half_in_span(step: Array, span: Array, precision: Array) -> Array:
-    """Along the components the rows respond in the opposite sense, and a full step oscillates."""
-    root = np.sqrt(precision)[:, None]
-    basis = np.linalg.qr(root * span)[0]
-    return step - basis @ (basis.T @ (root * step)) / root / 2
+class _Step:
+    """What one pass says about the columns, in the data's units."""
+
+    def __init__(self, model: Model, sums: Sums) -> None:
+        self._model, self._sums = model, sums
+        self._start = model.columns.mean.copy()
+        if model.offset == "column":
+            self._start[:, 0] = 0  # The offset is solved as a correction, which cannot cancel.
+        precision, free = model.column_precision, model.free("column")
+        self._gradient = sums.gradient / np.sqrt(precision)[:, None]
+        field = self._gradient + apply(sums.signal[:, free], self._start[:, free])
+        self.evidence = Evidence(
+            model,
+            "column",
+            sums.signal,
+            sums.reaction,
+            field,
+            float(np.median(precision)),
+            model.column_covariance,
+        )
+        # The rows were fitted to each column too, and took a share of its noise with them.
+        spread = sums.reaction if model.row_spectrum is None else sums.plain_reaction[:, :, None]
+        absorbed = quadratic(spread, self._start) + model.columns.spread.traces(spread)
+        self._remaining = (1 - precision * absorbed / np.maximum(sums.count, 1)).clip(1e-3, 1)
+
+    def residual(self, mean: Array, used: Array) -> tuple[Array, Array]:
+        """Each column's sum of squares about a new mean, and its degrees of freedom."""
+        model, sums = self._model, self._sums
+        # A column that is mostly outliers has been given too little noise.
+        surplus = np.maximum(sums.outliers - _MOST_OUTLIERS * (sums.count + sums.outliers), 0)
+        squares = (sums.squares + THRESHOLD**2 * surplus) / model.column_precision
+        if model.row_spectrum is None:
+            step = mean - self._start
+            gain = 2 * np.vecdot(step, self._gradient) - quadratic(sums.signal, step)
+            squares = np.maximum(squares - gain, 1e-6 * squares)
+        squares = model.stated * (squares + model.floor * sums.weight)
+        freedom = np.maximum(sums.count - used - (model.offset == "column"), 0) * self._remaining
+        # A column that the rows follow closely says little about its own noise.
+        return squares * self._remaining, freedom * self._remaining
+
+    def extrapolation(self, mean: Array, noise: Array, scale: Array) -> Array:
+        """Message passing removes the rows' echo of the old mean, not of the new one."""
+        model, parts = self._model, self._model.components
+        echo = self._start.copy()
+        echo[:, parts] *= (noise / model.columns.noise).clip(0.8, 1.25)[:, None]
+        precision = model.stated / noise
+        step = self.evidence.response(precision, scale, apply(self._sums.reaction, mean - echo))
+        # Along the components the rows respond in the opposite sense, and a full step oscillates.
+        root = np.sqrt(precision)[:, None]
+        span = root * self._start[:, parts]
+        dual = model.decorrelated(span)
+        along = np.linalg.lstsq(dual.T @ span / _norms(span, dual), dual.T @ (root * step))[0]
+        return step - self._start[:, parts] / _norms(span, dual) @ along / 2
+
+
+def _norms(span: Array, dual: Array) -> Array:
+    return np.maximum(np.vecdot(span, dual, axis=0), 1e-300)

@@ -6,80 +6,92 @@ S sums the other side's squared means, R its covariances, and y the data along i
 the mean alone: it takes out the echo of this line in the other side's fit.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve._model import Model, Side
+from dhmd_dask.noise import Covariance
+from dhmd_dask.solve._model import Model, Population, Side
 from dhmd_dask.solve._scales import Scores
 from dhmd_dask.solve._spread import Spread
+from dhmd_dask.solve._stacks import diagonals
 from dhmd_dask.solve._systems import Systems, systems
 
 
+@dataclass
 class Evidence:
-    def __init__(
-        self, model: Model, side: Side, signal: Array, reaction: Array, field: Array, typical: float
-    ) -> None:
-        """The matrices are over all slots, one for all lines or one each; `field` is y."""
-        self._free = free = model.free(side)
-        population = model.row_population if side == "row" else model.column_population
-        self._components, self._slots = model.components, model.slots
-        self._prior_variance = np.diag(population.covariance)
-        self._component_precision = _balanced_inverse(population.covariance)
-        prior = np.zeros((model.slots, model.slots))
-        prior[model.components, model.components] = self._component_precision
-        self._prior, self._typical = prior[free, free], typical
-        self._rounding = float(np.finfo(model.dtype).eps)
-        self.signal, self.reaction, self.field = signal, reaction, field
-        self._corrected_field = field[:, free] - reaction[:, free, : free.start].sum(2)
+    model: Model
+    side: Side
+    signal: Array
+    """The stack S, over all slots."""
+    reaction: Array
+    """The stack R."""
+    field: Array
+    """y."""
+    typical: float
+    """The usual r."""
+    covariance: Covariance | None = None
+    """Of these lines' noise, if it is correlated: r is then its inverse, up to a factor."""
 
     def mean(self, precision: Array, scale: Array) -> Array:
-        right = precision[:, None] * self._corrected_field
-        return self._padded(self._for_mean.solve(precision, scale, right), pinned=1)
+        free = self._free
+        field = self.field[:, free] - self.reaction[free, : free.start].sum(1).T
+        return self._padded(self._for_mean.solve(precision, scale, field), pinned=1)
 
     def spread(self, precision: Array, scale: Array) -> Spread:
         spread = self._for_spread.inverse(precision, scale)
-        return spread.mapped(np.eye(self._slots)[:, self._free])
+        return spread.mapped(np.eye(self.model.slots)[:, self._free])
 
-    def least_squares(self, precision: Array, scale: Array) -> Array:
+    def least_squares(self, n_lines: int, scale: float) -> Array:
         """The mean under a prior so wide that it only settles what the data leave open."""
-        right = precision[:, None] * self.field[:, self._free]
-        return self._padded(self._for_spread.solve(precision, 1e8 * scale, right), pinned=1)
+        precision, wide = np.full(n_lines, self.typical), np.full(n_lines, 1e8 * scale)
+        return self._padded(self._for_spread.solve(precision, wide, self.field[:, self._free]), 1)
 
     def response(self, precision: Array, scale: Array, force: Array) -> Array:
         """C r force."""
-        right = precision[:, None] * force[:, self._free]
-        return self._padded(self._for_spread.solve(precision, scale, right), pinned=0)
+        return self._padded(self._for_spread.solve(precision, scale, force[:, self._free]), 0)
 
     def scores(self, mean: Array, precision: Array, scale: Array) -> Scores:
-        values = mean[:, self._components]
-        signal = np.diagonal(self.signal, axis1=1, axis2=2)[:, self._components]
+        parts, variance = self.model.components, np.diag(self._population.covariance)
+        values = mean[:, parts]
         return Scores(
-            energy=np.vecdot(values @ self._component_precision, values),
-            squares=values**2 / self._prior_variance,
-            ratio=(precision * scale)[:, None] * (signal * self._prior_variance),
+            energy=np.vecdot(values @ self._prior[parts, parts], values),
+            squares=values**2 / variance,
+            ratio=(precision * scale)[:, None] * (diagonals(self.signal)[:, parts] * variance),
         )
+
+    @property
+    def _free(self) -> slice:
+        return self.model.free(self.side)
+
+    @property
+    def _population(self) -> Population:
+        return self.model.row_population if self.side == "row" else self.model.column_population
+
+    @cached_property
+    def _prior(self) -> Array:
+        """Π, which is zero for the offset."""
+        covariance = self._population.covariance
+        root = np.sqrt(np.diag(covariance))
+        balance = np.outer(root, root)
+        inverse = np.linalg.inv(covariance / balance + 1e-12 * np.eye(len(root))) / balance
+        return np.pad(inverse, (self.model.components.start, 0))
 
     @cached_property
     def _for_mean(self) -> Systems:
-        return self._systems(self.signal + self.reaction)
+        return self._systems(np.add(self.signal, self.reaction, dtype=self.signal.dtype))
 
     @cached_property
     def _for_spread(self) -> Systems:
         return self._systems(self.signal)
 
-    def _systems(self, matrices: Array) -> Systems:
-        free = matrices[:, self._free, self._free]
-        return systems(self._prior, free, self._typical, self._rounding)
+    def _systems(self, stack: Array) -> Systems:
+        free = self._free
+        return systems(self._prior[free, free], stack[free, free], self.typical, self.covariance)
 
     def _padded(self, values: Array, pinned: float) -> Array:
-        padded = np.full((len(values), self._slots), float(pinned))
+        padded = np.full((len(values), self.model.slots), float(pinned))
         padded[:, self._free] = values
         return padded
-
-
-def _balanced_inverse(covariance: Array) -> Array:
-    root = np.sqrt(np.diag(covariance))
-    balance = np.outer(root, root)
-    return np.linalg.inv(covariance / balance + 1e-12 * np.eye(len(root))) / balance

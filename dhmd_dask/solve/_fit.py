@@ -23,12 +23,18 @@ class Fit:
     complete: bool
     """Whether nothing was left above the noise edge."""
 
+    gain: float = 1.0
+    """For counts, the factor that restores their total. Weights that come from the same counts
+    favour the rows that happened to get few, and so lose flux."""
+
     @classmethod
     def measured(cls, model: Model, sums: Sums, complete: bool) -> "Fit":
         """From a pass with the final model."""
         mean_moment = sums.mean_moment[model.components, model.components]
         squares, outliers = _total_squares(model, sums), int(sums.outliers.sum())
-        return cls(model, mean_moment, sums.spread_moment, squares, outliers, complete)
+        total, size, lost = sums.flux
+        gain = total / (total - lost) if total == size > max(2 * lost, 0) else 1.0
+        return cls(model, mean_moment, sums.spread_moment, squares, outliers, complete, gain)
 
     @classmethod
     def predicted(

@@ -41,7 +41,7 @@ def regauged(model: Model, previous: Array, sums: Sums) -> Regauged:
     whitened = np.sqrt(model.column_precision)[:, None] * (columns.mean @ stretch[parts].T)
     _, lengths, turn[parts, parts] = np.linalg.svd(np.linalg.qr(whitened, mode="r"))
     row_map = turn @ np.linalg.inv(stretch).T
-    signal = np.diag(row_map @ sums.signal.mean(0) @ row_map.T)[parts]
+    signal = np.diag(row_map @ sums.signal.mean(2) @ row_map.T)[parts]
     keep = np.ones(model.slots, bool)
     keep[parts] = lengths**2 * signal > _least_evidence(model)
 

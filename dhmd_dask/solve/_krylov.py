@@ -1,11 +1,17 @@
-"""The leading eigenpairs of a positive operator, from a randomized block Krylov space."""
+"""The leading eigenpairs of G B, for positive G and B, from a randomized block Krylov space.
+
+With G = AᵀA and B = F², these give the SVD of A F, yet F itself is never needed.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
+
+Operator: TypeAlias = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -13,41 +19,49 @@ class Eigenpairs:
     values: Array
     """In falling order."""
     vectors: Array
+    """Orthonormal under B."""
     residuals: Array
-    """|A x - value x| for each."""
+    """The length under B of G B x - value x."""
     n_products: int
 
 
 def leading_eigenpairs(
-    apply: Callable[[Array], Array],
+    gram: Operator,
     start: Array,
     enough: Callable[[Eigenpairs], bool],
-    most_products: int,
+    largest_space: int,
+    metric: Operator = np.asarray,
 ) -> Eigenpairs:
-    """Grow the space of `start`, A start, A² start, ... until the pairs are good `enough`."""
+    """Grow the space of `start`, G B start, ... until the pairs are good `enough`."""
     size, width = start.shape
-    basis, images = np.empty((size, 0)), np.empty((size, 0))
-    projected = np.empty((0, 0))
-    block = start
-    for n_products in range(1, most_products + 1):
-        block = _orthonormal_complement(block, basis)
-        image = apply(block)
-        basis, images = np.hstack([basis, block]), np.hstack([images, image])
+    basis, duals, projected = np.empty((size, 0)), np.empty((size, 0)), np.empty((0, 0))
+    block, dual = orthonormal(start, metric)
+    n_products = 0
+    while True:
+        image, n_products = gram(dual), n_products + 1
+        basis, duals = np.hstack([basis, block]), np.hstack([duals, dual])
+        coupling = duals.T @ image
         projected = np.pad(projected, (0, block.shape[1]))
-        projected[-block.shape[1] :] = image.T @ basis
+        projected[-block.shape[1] :] = coupling.T
         values, axes = np.linalg.eigh(projected)
         values, axes = values[::-1][:width], axes[:, ::-1][:, :width]
-        vectors = basis @ axes
-        residuals = np.linalg.norm(images @ axes - vectors * values, axis=0)
-        pairs = Eigenpairs(values, vectors, residuals, n_products)
-        if basis.shape[1] == size or enough(pairs):
-            break
-        block = image[:, : size - basis.shape[1]]
-    return pairs
+
+        beyond = image - basis @ coupling
+        # Twice, because once leaves rounding errors that grow with each block.
+        block, dual = orthonormal(beyond - basis @ (duals.T @ beyond), metric)
+        residuals = np.linalg.norm(dual.T @ beyond @ axes[-image.shape[1] :], axis=0)
+        pairs = Eigenpairs(values, basis @ axes, residuals, n_products)
+        room = largest_space - basis.shape[1]
+        if room <= 0 or not block.size or enough(pairs):
+            return pairs
+        block, dual = orthonormal((block - basis @ (duals.T @ block))[:, :room], metric)
 
 
-def _orthonormal_complement(block: Array, basis: Array) -> Array:
-    # Twice, because once leaves rounding errors that grow with each block.
-    for _ in range(2):
-        block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
-    return block
+def orthonormal(vectors: Array, metric: Operator) -> tuple[Array, Array]:
+    """A basis Q of the vectors' span with QᵀB Q = I, leading directions first, and B Q."""
+    dual = metric(vectors)
+    unit = 1 / np.sqrt(np.maximum(np.vecdot(vectors, dual, axis=0), 1e-300))
+    values, axes = np.linalg.eigh(vectors.T @ dual * np.outer(unit, unit))
+    kept = np.flatnonzero(values > 1e-12)[::-1]
+    axes = unit[:, None] * axes[:, kept] / np.sqrt(values[kept])
+    return vectors @ axes, dual @ axes

@@ -6,14 +6,16 @@ import numpy as np
 import scipy.linalg
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.noise import Covariance
 from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._calibration import calibration, clear_level
-from dhmd_dask.solve._census import Census, Histogram
+from dhmd_dask.solve._census import Histogram
+from dhmd_dask.solve._feature_model import feature_model, relative_variance
 from dhmd_dask.solve._fit import Fit
-from dhmd_dask.solve._model import Model
+from dhmd_dask.solve._model import Model, Population
 from dhmd_dask.solve._modes import Moments, principal_axes, strengths
 from dhmd_dask.solve._readout import Readout, Table
-from dhmd_dask.solve._spread import Spread
+from dhmd_dask.solve._start import Settings
 from dhmd_dask.theory import Spectrum
 
 _NEW_ROW_WEIGHT = 20.0
@@ -43,17 +45,21 @@ class Learned:
     """The real noise variance over the stated, if any was stated."""
     predicted_error: float
     n_outliers: int
+    gain: float
+    sample_noise: Spectrum
+    """The eigenvalues of the noise covariance of the samples, with a mean of 1."""
+    feature_noise: Spectrum
 
     @classmethod
-    def of(cls, fit: Fit, features: Table | None, n_modes: int | None, stated: bool) -> "Learned":
+    def of(
+        cls, fit: Fit, settings: Settings, features: Table | None, n_modes: int | None, stated: bool
+    ) -> "Learned":
         """`features` is the table of all the fit's rows, if those are the features."""
         parts = fit.model.components
         size = fit.model.census.signal.size
         rows = Moments(fit.mean_moment, fit.spread_moment[parts, parts], size)
         columns = Moments.of(fit.model.columns, parts)
-        model = (
-            _with_diagonal_spread(fit.model) if features is None else _swapped(fit.model, features)
-        )
+        model = feature_model(fit.model, settings, features)
         samples = rows if features is None else columns
         score_axes, component_axes = principal_axes(model.columns, parts, samples)
         score, score_error = samples.along(score_axes)
@@ -70,8 +76,12 @@ class Learned:
         modes = Modes(*(values[:n_modes] for values in vars(modes).values()))
         level = calibration(fit) if stated else None
         error = _predicted_error(fit, level)
-        model = replace(model, in_sample=False)
-        return cls(model, score_axes, component_axes, n_modes, modes, level, error, fit.n_outliers)
+        own, other = _noise_spectra(fit.model)[:: 1 if features is None else -1]
+        unit = own.mean()
+        return cls(
+            *(model, score_axes, component_axes, n_modes, modes, level, error),
+            *(fit.n_outliers, fit.gain, own.scaled(1 / unit), other.scaled(unit)),
+        )
 
     @property
     def components(self) -> Array:
@@ -81,7 +91,9 @@ class Learned:
     @property
     def mean(self) -> Array:
         columns = self.model.columns
-        return self._blanked(columns.mean[:, 0] if self.model.offset else 0 * columns.noise)
+        return self._blanked(
+            self.gain * columns.mean[:, 0] if self.model.offset else 0 * columns.noise
+        )
 
     @property
     def typical_sample_variance(self) -> float:
@@ -92,17 +104,10 @@ class Learned:
         """The noise variance of each feature in a typical sample."""
         return self._blanked(self.typical_sample_variance / self.model.column_precision)
 
-    @property
-    def noise_spectra(self) -> tuple[Spectrum, Spectrum]:
-        variance, count = self.model.census.variance.classes()
-        features = self.feature_variance[self.model.columns.count > 0]
-        return Spectrum(variance / self.typical_sample_variance, count), Spectrum(features)
-
     def sample_table(self, fitted: Model) -> Table:
         """The samples' results, for a fit that held them as its columns."""
-        return Table.of(
-            fitted.columns, _relative_variance(fitted), self._slot_axes(self.score_axes)
-        )
+        axes = self.gain * self._slot_axes(self.score_axes)
+        return Table.of(fitted.widened_columns, relative_variance(fitted), axes)
 
     def readout(self, fitted: Model, *, rows_are_samples: bool) -> Readout:
         """For the data that `fitted` was fitted to."""
@@ -113,12 +118,13 @@ class Learned:
         if self.n_modes < fitted.rank:
             projector = other[:, : self.n_modes] @ own[:, : self.n_modes].T
             truncation = scipy.linalg.block_diag(np.eye(fitted.components.start), projector)
-        return Readout(fitted, self._slot_axes(own), self.calibration, truncation)
+        return Readout(fitted, self._slot_axes(own), self.calibration, truncation, self.gain)
 
-    def readout_for_new_samples(self, *, stated: bool) -> Readout:
+    def readout_for_new_samples(self, covariance: Covariance | None, *, stated: bool) -> Readout:
+        """`covariance` is that of the new samples, if they are correlated."""
         model, level = self.model, self.calibration
         prior = model.row_population.noise
-        prior = LevelPrior(prior.mean, min(prior.weight, _NEW_ROW_WEIGHT))
+        prior = LevelPrior(prior.mean, min(prior.weight, _NEW_ROW_WEIGHT), bool(model.quantum))
         ones = np.ones_like(model.stated)
         if not stated:
             columns = replace(model.columns, noise=1 / model.column_precision)
@@ -130,7 +136,16 @@ class Learned:
             model = replace(model, columns=columns, stated=model.column_precision)
             prior, level = LevelPrior(1.0, _NEW_ROW_WEIGHT), 1.0
             model = replace(model, column_population=replace(model.column_population, noise=prior))
-        model = replace(model, row_population=replace(model.row_population, noise=prior))
+        population = replace(model.row_population, noise=prior)
+        if covariance is not None:
+            level_of_rows = (
+                prior.mean
+                if stated
+                else self.typical_sample_variance / np.median(covariance.diagonal())
+            )
+            population = Population(population.covariance, LevelPrior(level_of_rows, tied=True))
+            model = replace(model, row_spectrum=covariance.spectrum())
+        model = replace(model, row_population=population)
         return replace(self.readout(model, rows_are_samples=True), calibration=level)
 
     def _slot_axes(self, axes: Array) -> Array:
@@ -140,36 +155,16 @@ class Learned:
         return np.where(self.model.columns.count > 0, per_feature.T, np.nan).T
 
 
-def _with_diagonal_spread(model: Model) -> Model:
-    spread = Spread.independent(model.columns.spread.variances())
-    return replace(model, columns=replace(model.columns, spread=spread))
-
-
-def _relative_variance(model: Model) -> Array:
-    """The columns' noise variances, with a geometric mean of 1."""
-    logs = -np.log(model.column_precision)
-    return np.exp(logs - logs[model.columns.count > 0].mean())
-
-
-def _swapped(model: Model, rows: Table) -> Model:
-    """The same fit with rows and columns exchanged."""
-    columns, lines = model.columns, rows.lines()
-    alive = columns.count > 0
-    unit, stated = (np.exp(np.log(x[alive]).mean()) for x in (columns.noise, model.stated))
-    variance = _relative_variance(model)[alive]
-    scale = columns.scale[alive]
-    samples, features = model.column_population, model.row_population
-    return replace(
-        model,
-        columns=replace(lines, noise=lines.noise * unit),
-        row_population=replace(samples, noise=samples.noise.scaled(1 / unit)),
-        column_population=replace(features, noise=features.noise.scaled(unit)),
-        offset=model.offset and "column",
-        stated=stated * np.nan_to_num(lines.noise / rows.noise_variance, nan=1),
-        floor=np.full(len(lines.noise), np.median(model.floor)),
-        census=Census.of(scale / variance, scale, columns.noise[alive] / unit, variance),
-        dtype="float64",
-    )
+def _noise_spectra(model: Model) -> tuple[Spectrum, Spectrum]:
+    rows = Spectrum(*model.census.variance.classes())
+    if model.row_spectrum is not None:
+        signal, count = model.census.signal.classes()
+        rows = Spectrum(1 / signal, count)
+    columns = Spectrum(1 / model.column_precision[model.columns.count > 0])
+    if model.column_covariance is not None:
+        signal, count = model.column_signal
+        columns = Spectrum(1 / signal, count)
+    return rows, columns.compressed()
 
 
 def _predicted_error(fit: Fit, level: float | None) -> float:

@@ -1,7 +1,6 @@
 """The fit: a pass over the rows, a small update, a search for components, and a stop test."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -13,45 +12,24 @@ from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._columns import updated
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._gauge import regauged
-from dhmd_dask.solve._model import Model, Side
+from dhmd_dask.solve._lags import with_correlation
+from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import change
+from dhmd_dask.solve._schedule import IN_MEMORY, PILOT, Effort, Schedule
 from dhmd_dask.solve._search import Found, Search
-from dhmd_dask.solve._start import first_model
+from dhmd_dask.solve._slab import product
+from dhmd_dask.solve._start import Settings, first_model
 from dhmd_dask.solve._sums import Request, Summary, summarise
-from dhmd_dask.solve._views import View, loud_view, matched_view
+from dhmd_dask.solve._views import View
 
 logger = logging.getLogger(__name__)
 
 _WIDEST_GRAM = 3000
-_SETTLED = 0.05
-_OVERLAP_SLACK = 0.02
-_FRUITLESS_SEARCHES = 3
 
 
 class Matrix(Protocol):
     def summarise(self, request: Request) -> Summary:
         """One pass over all rows."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    offset: Side | None = "column"
-    most_components: int | None = None
-    seed: int | None = 0
-
-
-@dataclass(frozen=True)
-class Effort:
-    tolerance: float
-    """The excess over the statistical error at which to stop, as a share of it."""
-    most_steps: int
-    costly: bool = False
-    """Whether passes read the data. Each then looks for components too, and the last is not checked."""
-
-
-IN_MEMORY = Effort(3e-4, 150)
-PILOT = Effort(0.02, 60)
-OUT_OF_CORE = Effort(0.01, 40, costly=True)
 
 
 @dataclass(frozen=True)
@@ -63,7 +41,7 @@ class InMemory:
 
 
 def fit_in_memory(band: Band, settings: Settings, effort: Effort = IN_MEMORY) -> Fit:
-    return converge(InMemory(band), first_model(band, settings.offset), settings, effort)
+    return converge(InMemory(band), first_model(band, settings), settings, effort)
 
 
 def fit_pilot(sample: Band, settings: Settings) -> Model:
@@ -73,58 +51,29 @@ def fit_pilot(sample: Band, settings: Settings) -> Model:
 
 def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -> Fit:
     rng = np.random.default_rng(settings.seed)
-    most = settings.most_components if settings.most_components is not None else len(model.stated)
-    boldness, last_change, remaining = 1.0, np.inf, np.inf
-    since_search, fruitless, highest_rank = 0, 0, model.rank
-    quiet, exhausted = effort.costly, False
-    for step in range(effort.most_steps):
-        searching = not exhausted and model.rank < most and fruitless < _FRUITLESS_SEARCHES
-        due = effort.costly or remaining < _SETTLED or since_search > 1 + 2 * quiet
-        views = _views(model, effort, quiet) if searching and due else ()
-        has_gram = len(model.stated) <= _WIDEST_GRAM
-        request = Request(model, views, None if has_gram else np.zeros((len(model.stated), 0)))
+    width = len(model.stated)
+    most = width if settings.most_components is None else settings.most_components
+    # Solving correlated rows for every column is worth it only to save reading them again.
+    has_gram = width <= _WIDEST_GRAM and (effort.costly or model.row_spectrum is None)
+    schedule = Schedule(effort, most, model.rank)
+    while True:
+        request = Request(model, schedule.views(model), None if has_gram else np.zeros((width, 0)))
         summary = matrix.summarise(request)
-
-        moved = regauged(updated(model, summary.sums, boldness), model.columns.mean, summary.sums)
-        made = change(model, moved, summary.sums)
-        observed = made.total / last_change
-        if observed > 1.2 and made.total > effort.tolerance:
-            boldness /= 2
-        remaining = made.remaining(max(observed, 0.002 if effort.costly else 0.1))
-        last_change, since_search = made.total, since_search + 1
-        found = None
-        if views:
-            found = _first_found(matrix, request, summary, moved.model, most, rng)
-            exhausted = found is None and quiet and (remaining < _SETTLED)
-            quiet, since_search = effort.costly or found is None, 0
-        logger.debug(
-            "step %d: rank %d, change %.3g, remaining %.3g, boldness %.2g, views %d, found %s",
-            *(step, moved.model.rank, made.total, remaining, boldness, len(views)),
-            found and (found.rank, round(found.shortfall, 3)),
-        )
-        model = moved.model
-        if found is not None:
-            model = found.added_to(model)
-            fruitless = fruitless + 1 if model.rank <= highest_rank else 0
-            highest_rank, boldness, last_change = max(highest_rank, model.rank), 1.0, np.inf
-            exhausted = effort.costly and found.shortfall < _OVERLAP_SLACK
-            remaining = remaining if exhausted else np.inf
+        sums = summary.sums
+        moved = regauged(updated(model, sums, schedule.boldness), model.columns.mean, sums)
+        schedule.stepped(change(model, moved, sums))
+        model = with_correlation(moved.model, summary.lags, moved.row_map)
+        if request.views:
+            found = _first_found(matrix, request, summary, model, most, rng)
+            model = model if found is None else found.added_to(model)
+            schedule.searched(found, model.rank)
         model = replace(model, dtype=_working_precision(model))
-        if remaining < effort.tolerance and (exhausted or not searching):
+        logger.debug("rank %d: %s", model.rank, schedule)
+        if schedule.finished(model):
             break
-    complete = exhausted or fruitless >= _FRUITLESS_SEARCHES
-    if effort is IN_MEMORY:
-        return Fit.measured(model, matrix.summarise(Request(model)).sums, complete)
-    return Fit.predicted(model, request.model, summary.sums, moved.row_map, complete)
-
-
-def _views(model: Model, effort: Effort, quiet: bool) -> tuple[View, ...]:
-    """The whitened views are tried once the matched one has nothing more to give."""
-    column_signal = model.column_precision * model.columns.scale * (model.columns.count > 0)
-    matched = matched_view(model, column_signal, thrifty=effort.costly)
-    if effort.costly:
-        return matched, loud_view(model)
-    return (matched, View(), loud_view(model)) if quiet else (matched,)
+    if effort is IN_MEMORY or (effort.costly and model.quantum):
+        return Fit.measured(model, matrix.summarise(Request(model)).sums, schedule.complete)
+    return Fit.predicted(model, request.model, sums, moved.row_map, schedule.complete)
 
 
 def _first_found(
@@ -138,13 +87,11 @@ def _first_found(
     def by_another_pass(view: View, probe: Array) -> Array:
         return matrix.summarise(Request(request.model, (view,), probe)).sketches[0].product
 
+    exact = request.probe is None
     for view, sketch in zip(request.views, summary.sketches, strict=True):
         if sketch.signal.size < 2:
             continue
-        exact = request.probe is None
-        gram: Callable[[Array], Array] = partial(by_another_pass, view)
-        if exact:
-            gram = partial(np.matmul, sketch.product.astype(float))
+        gram = partial(product, sketch.product) if exact else partial(by_another_pass, view)
         search = Search(view, sketch, gram, request.model, model)
         if found := search.find(most - model.rank, rng, exact=exact):
             return found
@@ -153,7 +100,10 @@ def _first_found(
 
 def _working_precision(model: Model) -> str:
     """Single precision is twice as fast, and enough unless the signal dwarfs the noise."""
-    signal = model.census.signal
-    loadings = model.column_precision @ model.columns.mean[:, model.components] ** 2
-    large = signal.size * len(model.stated) > 2**18
-    return "float32" if large and loadings.sum() * signal.quantile(0.99) < 1e7 else "float64"
+    signal, precision = model.census.signal, model.column_precision
+    loadings = precision @ model.columns.mean[:, model.components] ** 2
+    large = signal.size * len(precision) > 2**17
+    # Rows' offsets are in the data's units, and their squares must fit too.
+    in_range = model.offset != "row" or 1e-20 < np.median(precision) < 1e20
+    enough = in_range and loadings.sum() * signal.quantile(0.99) < 1e7
+    return "float32" if large and enough else "float64"

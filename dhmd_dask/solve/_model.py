@@ -8,17 +8,20 @@ With an offset, slot 0 of u and v carries it: it is pinned to 1 on one side and 
 the other.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.noise import Covariance
 from dhmd_dask.noise._levels import LevelPrior
+from dhmd_dask.noise._neighbours import Correlation
 from dhmd_dask.solve._census import Census
 from dhmd_dask.solve._scales import ScalePrior
 from dhmd_dask.solve._spread import Spread
+from dhmd_dask.theory import Spectrum
 
 Side: TypeAlias = Literal["row", "column"]
 
@@ -45,6 +48,18 @@ class Population:
     """P or T, over the components."""
     noise: LevelPrior = field(default_factory=LevelPrior)
     scale: ScalePrior = field(default_factory=ScalePrior)
+    stated_correlation: Spectrum | None = None
+    """The eigenvalues of a given noise correlation that the fit cannot use exactly."""
+    correlation: Correlation = field(default_factory=Correlation)
+    """What the residual shows, where none is given."""
+    widening: Array = field(default_factory=lambda: np.ones(0))
+    """For each slot, the factor by which that correlation widens these lines' variances."""
+
+    @property
+    def ignored_correlation(self) -> Spectrum | None:
+        if self.stated_correlation is not None or not self.correlation.lags.any():
+            return self.stated_correlation
+        return self.correlation.spectrum()
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,14 @@ class Model:
     """Each column's typical stated precision; 1 where none is stated."""
     floor: Array
     """A variance that each column has at least, so that noise-free data have finite weights."""
+    quantum: float = 0.0
+    """For counts, the size of one; otherwise 0."""
+    column_covariance: Covariance | None = None
+    """As given, if the fit uses it exactly."""
+    row_spectrum: Spectrum | None = None
+    """That of the given row covariance, if the fit uses it exactly. The bands carry the rest."""
+    redundancy: float = 1.0
+    """How many entries of a row tell as much about its noise as one independent entry."""
     census: Census = field(default_factory=Census)
     """How the rows were distributed in the last pass."""
     dtype: str = "float64"
@@ -84,3 +107,31 @@ class Model:
     @cached_property
     def column_precision(self) -> Array:
         return self.stated / self.columns.noise
+
+    @property
+    def column_signal(self) -> tuple[Array, Array]:
+        """The columns' expected signal-to-noise ratios, and how many have each."""
+        columns = self.columns
+        if self.column_covariance is None:
+            signal = (self.column_precision * columns.scale)[columns.count > 0]
+            return signal, np.ones(len(signal))
+        spectrum, variance = self.column_covariance.spectrum(), self.column_covariance.diagonal()
+        level = np.median(self.column_precision * variance)
+        return level / spectrum.values, len(variance) * spectrum.weights
+
+    @property
+    def widened_columns(self) -> Lines:
+        return replace(
+            self.columns, spread=self.columns.spread.widened(self.column_population.widening)
+        )
+
+    @property
+    def has_covariance(self) -> bool:
+        return self.column_covariance is not None or self.row_spectrum is not None
+
+    def decorrelated(self, vectors: Array) -> Array:
+        """The inverse of the columns' correlation matrix, times these vectors."""
+        if self.column_covariance is None:
+            return vectors
+        root = np.sqrt(self.column_covariance.diagonal())[:, None]
+        return root * self.column_covariance.solve(root * vectors)

@@ -48,5 +48,5 @@ def strengths(model: Model, row_axes: Array) -> Array:
     energy = np.vecdot(row_axes, model.row_population.covariance @ row_axes, axis=0)
     energy *= np.vecdot(column_axes, model.column_population.covariance @ column_axes, axis=0)
     signal, count = model.census.signal.classes()
-    columns = (model.column_precision * model.columns.scale)[model.columns.count > 0]
-    return np.sqrt(energy * np.sqrt(count @ signal**2) * np.linalg.norm(columns))
+    columns, column_count = model.column_signal
+    return np.sqrt(energy * np.sqrt(count @ signal**2) * np.sqrt(column_count @ columns**2))

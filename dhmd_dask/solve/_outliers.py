@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve._band import Weights, row_totals
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._spread import outer_totals
+from dhmd_dask.solve._slab import Slab, row_totals
+from dhmd_dask.solve._stacks import outer_totals
 
 THRESHOLD = 6.0
 """In standard deviations. Normal noise passes it in two entries of a billion."""
@@ -30,19 +30,19 @@ class Outliers:
         return cls(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
 
 
-def set_aside(
-    residual: Array, squares: Array, fitted: Array, design: Array, weights: Weights, model: Model
-) -> Outliers:
-    """Refit rows without their outliers, in place. An outlier is left with a residual of zero.
+def set_aside(slab: Slab, squares: Array, model: Model) -> tuple[Outliers, Array]:
+    """Refit rows without their outliers, and return how each row's scores move.
 
-    The residual is already over its column's noise, and `squares` holds its weighted square.
+    The slab's residual and its weighted `squares` are updated, and are zero at an outlier.
     """
+    residual, design, weights = slab.values, slab.design, slab.weights
+    moves = np.zeros((len(residual), model.slots))
     magnitude = np.sqrt(squares)
     rough = row_totals(magnitude) / np.maximum(weights.count, 1) / _MEAN_DEVIATION
     level = _tempered(rough, weights.count, weights.row, model)
     suspects = np.flatnonzero(magnitude.max(1) > _SUSPICION * level)
     if not len(suspects):
-        return Outliers.none()
+        return Outliers.none(), moves
 
     start, entry = residual[suspects].astype(float), weights.of_rows(suspects)
     root, count = np.sqrt(entry), weights.count[suspects]
@@ -70,8 +70,8 @@ def set_aside(
     current[row, column] = 0
     hit = np.unique(row)
     residual[suspects[hit]], squares[suspects[hit]] = current[hit], current[hit] ** 2 * entry[hit]
-    fitted[suspects[hit]] += shift[hit]
-    return outliers
+    moves[suspects[hit]] = shift[hit]
+    return outliers, moves
 
 
 def _tempered(deviation: Array, count: Array, stated: Array, model: Model) -> Array:
@@ -102,7 +102,6 @@ def _refit(residual: Array, entry: Array, design: Array, model: Model) -> Array:
     signal = outer_totals(entry, design)
     typical = 1 / model.row_population.noise.mean
     evidence = Evidence(model, "row", signal, 0 * signal, (entry * residual) @ design, typical)
-    ones = np.ones(len(entry))
-    shift = evidence.least_squares(typical * ones, ones)
+    shift = evidence.least_squares(len(entry), float(np.exp(model.row_population.scale.intercept)))
     shift[:, : model.free("row").start] = 0
     return shift

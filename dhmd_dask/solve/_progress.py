@@ -35,8 +35,8 @@ def change(old: Model, new: Regauged, sums: Sums) -> Change:
     alive = model.columns.count > 0
     precision = model.column_precision * alive
     root = np.sqrt(precision)[:, None]
-    signal = np.diag(new.row_map @ sums.signal.mean(0) @ new.row_map.T)
-    reaction = np.diag(new.row_map @ sums.reaction.mean(0) @ new.row_map.T)
+    signal = np.diag(new.row_map @ sums.signal.mean(2) @ new.row_map.T)
+    reaction = np.diag(new.row_map @ sums.reaction.mean(2) @ new.row_map.T)
     step, mean = root * (model.columns.mean - new.previous), root * model.columns.mean
     energy, spread = (mean**2).sum(0), np.diag(model.columns.spread.total(precision))
 

@@ -1,15 +1,18 @@
 """What a model says about a band: its scores, its denoised entries and their errors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._calibration import clear_level
+from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._model import Lines, Model
-from dhmd_dask.solve._rows import Slab, SolvedRows, solve_rows
+from dhmd_dask.solve._rows import SolvedRows, solve_rows
+from dhmd_dask.solve._slab import Slab
 from dhmd_dask.solve._spread import Spread
 
 
@@ -61,20 +64,23 @@ class Readout:
     """The real noise over the stated. Residual beyond it is signal, and is kept."""
     truncation: Array | None = None
     """Takes a row's slots to those of the modes that are wanted."""
+    gain: float = 1.0
+    means: Array | None = None
+    """The posterior means of all rows, where they are correlated and so were solved together."""
 
     @property
     def table_width(self) -> int:
         return Table.SCALARS + 2 * self.axes.shape[1]
 
     def table(self, band: Band) -> Array:
-        return np.concatenate([self._table(solved) for _, _, solved in self._solved(band)])
+        return np.concatenate([self._table(slab, solved) for _, slab, solved in self._solved(band)])
 
     def denoised(self, band: Band) -> tuple[Array, Array]:
         """The denoised band, and its table."""
         out, tables = np.empty(band.values.shape, band.values.dtype), []
         for rows, slab, solved in self._solved(band):
             self._fill_denoised(out[rows], slab, solved)
-            tables.append(self._table(solved))
+            tables.append(self._table(slab, solved))
         return out, np.concatenate(tables)
 
     def residual(self, band: Band) -> Array:
@@ -84,66 +90,88 @@ class Readout:
         return self._entries(band, band.values.dtype.name, self._fill_std)
 
     def outliers(self, band: Band) -> Array:
-        def fill(out: Array, solved: SolvedRows) -> None:
+        def fill(out: Array, _: Slab, solved: SolvedRows) -> None:
             out[solved.outliers.row, solved.outliers.column] = True
 
         return self._entries(band, "bool", fill)
 
-    def _solved(self, band: Band) -> Iterator[tuple[slice, Slab, SolvedRows]]:
-        alive = self.model.columns.count > 0
-        if not alive.all():
-            band = replace(band, ivar=(*band.ivar, alive[None]))
-        start = 0
-        for rows in band.slabs(self.model.slots):
-            slab = Slab.of(rows, self.model)
-            yield slice(start, start + len(rows.values)), slab, solve_rows(slab, self.model)
-            start += len(rows.values)
+    def evidence(self, band: Band) -> tuple[Evidence, Array]:
+        """What a band of correlated rows brings to `solved_together`, and the rows' precision."""
+        ((_, slab, solved),) = self._solved(band)
+        evidence = replace(solved.evidence, covariance=None)
+        if self.model.offset == "row":
+            evidence.field += np.outer(slab.anchor, evidence.signal[0, :, 0])
+        return evidence, solved.precision
 
-    def _entries(self, band: Band, dtype: str, fill: Callable[[Array, SolvedRows], None]) -> Array:
+    def solved_together(
+        self, bands: Sequence[tuple[Evidence, Array]], covariance: Covariance
+    ) -> "Readout":
+        """Bands are fitted apart, but the rows' scores draw on their neighbours across borders."""
+        field = np.concatenate([evidence.field for evidence, _ in bands])
+        precision = np.concatenate([precision for _, precision in bands])
+        evidence = replace(bands[0][0], field=field, covariance=covariance)
+        return replace(self, means=evidence.mean(precision, np.ones(len(field))))
+
+    def _solved(self, band: Band) -> Iterator[tuple[slice, Slab, SolvedRows]]:
+        model, start = self.model, 0
+        if not (alive := model.columns.count > 0).all():
+            band = replace(band, ivar=(*band.ivar, alive[None]))
+        for rows in band.slabs(model.slots, correlated=model.row_spectrum is not None):
+            slab, stop, known = Slab.of(rows, model), start + len(rows.values), None
+            if self.means is not None:
+                known = self.means[band.start + start : band.start + stop].copy()
+                known[:, :1] -= slab.anchor[:, None]
+            yield slice(start, stop), slab, solve_rows(slab, model, known)
+            start = stop
+
+    def _entries(
+        self, band: Band, dtype: str, fill: Callable[[Array, Slab, SolvedRows], None]
+    ) -> Array:
         out = np.zeros(band.values.shape, dtype)
-        for rows, _, solved in self._solved(band):
-            fill(out[rows], solved)
+        for rows, slab, solved in self._solved(band):
+            fill(out[rows], slab, solved)
         return out
 
-    def _posterior(self, solved: SolvedRows) -> tuple[Array, Spread]:
+    def _posterior(self, slab: Slab, solved: SolvedRows) -> tuple[Array, Spread]:
         mean, spread = solved.lines.mean.copy(), solved.lines.spread
-        if self.model.offset == "row":
-            mean[:, 0] += solved.anchor
+        mean[:, :1] += slab.anchor[:, None]
+        mean *= self.gain
+        spread = spread.widened(self.model.row_population.widening)
         if self.truncation is None:
             return mean, spread
         return mean @ self.truncation.T, spread.mapped(self.truncation)
 
-    def _table(self, solved: SolvedRows) -> Array:
-        mean, spread = self._posterior(solved)
+    def _table(self, slab: Slab, solved: SolvedRows) -> Array:
+        mean, spread = self._posterior(slab, solved)
         lines = replace(solved.lines, mean=mean, spread=spread)
         return Table.of(lines, np.exp(solved.log_noise), self.axes).values
 
     def _fill_denoised(self, out: Array, slab: Slab, solved: SolvedRows) -> None:
         model, parts = self.model, self.model.components
-        mean, columns = self._posterior(solved)[0], model.columns.mean
+        mean, columns = self._posterior(slab, solved)[0], model.columns.mean
         np.matmul(mean[:, parts].astype(out.dtype), columns[:, parts].T.astype(out.dtype), out=out)
         if (share := self._signal_share(solved)) is not None:
-            share *= slab.values if slab.weights.seen is None else slab.values * slab.weights.seen
+            share *= slab.weights.masked(slab.values)
             share /= np.sqrt(model.column_precision)
             out += share
         # The offset comes last, so that a large one rounds the sum only once.
         if model.offset is not None:
-            out += (mean[:, :1] if model.offset == "row" else columns[:, 0]).astype(out.dtype)
+            out += (mean[:, :1] if model.offset == "row" else self.gain * columns[:, 0]).astype(
+                out.dtype
+            )
         self._blank_dead_lines(out, solved)
 
-    def _fill_std(self, out: Array, solved: SolvedRows) -> None:
-        (mean, spread), columns = self._posterior(solved), self.model.columns
+    def _fill_std(self, out: Array, slab: Slab, solved: SolvedRows) -> None:
+        (mean, spread), columns = self._posterior(slab, solved), self.model.widened_columns
         variance = spread.along(columns.mean) + columns.spread.along(mean).T
         variance += spread.variances() @ columns.spread.variances().T
         if (share := self._signal_share(solved)) is not None:
             weights = solved.weights
-            seen = 1.0 if weights.seen is None else weights.seen
             entry: Array | float = 1.0
             if weights.entry is not None:
-                usual = np.maximum(weights.total, 1e-30) / np.maximum(weights.count, 1)
-                entry = np.where(weights.entry > 0, weights.entry, usual[:, None])
+                entry = np.where(weights.entry > 0, weights.entry, weights.usual[:, None])
             scatter = 1 / (np.outer(solved.precision, self.model.column_precision) * entry)
-            kept = share * seen
+            kept = slab.weights.masked(share).copy()
             kept[solved.outliers.row, solved.outliers.column] = 0
             variance = (1 - kept) ** 2 * variance + share * (1 - kept) * scatter
         np.sqrt(np.maximum(variance, 0), out=out, casting="same_kind")

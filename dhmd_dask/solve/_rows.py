@@ -1,17 +1,16 @@
 """Solve a slab of rows given the columns: their outliers, noise, scale and scores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.blas import get_blas_funcs
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.noise._levels import LevelPrior
-from dhmd_dask.solve._band import Band, Weights, product, row_totals, standardised
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._model import Lines, Model
 from dhmd_dask.solve._outliers import Outliers, set_aside
-from dhmd_dask.solve._spread import outer_totals, quadratic
+from dhmd_dask.solve._slab import Slab, Weights, product, row_totals
+from dhmd_dask.solve._stacks import apply, diagonals, outer_totals, quadratic
 
 _SWEEPS = 2
 
@@ -19,9 +18,10 @@ _SWEEPS = 2
 @dataclass(frozen=True)
 class SolvedRows:
     lines: Lines
-    """An offset in slot 0 is counted from `anchor`."""
-    anchor: Array
+    """An offset in slot 0 is counted from the slab's anchor."""
+    evidence: Evidence
     weights: Weights
+    """As the posterior used them."""
     outliers: Outliers
     log_noise: Array
     misfit: Array
@@ -40,123 +40,120 @@ class SolvedRows:
 
 
 @dataclass(frozen=True)
-class Slab:
-    """Rows in units of their columns' noise. Solving turns `values` into the residual, in place."""
-
-    values: Array
-    design: Array
-    anchor: Array
-    weights: Weights
-
-    @classmethod
-    def of(cls, band: Band, model: Model) -> "Slab":
-        weights = Weights.of(band, model)
-        return cls(*standardised(band, weights, model), weights)
-
-    def subtract(self, scores: Array) -> None:
-        if scores.size:
-            gemm = get_blas_funcs("gemm", [self.values])
-            gemm(-1, self.design, scores.T, 1, self.values.T, overwrite_c=True)
-
-    def squares(self) -> Array:
-        squares = np.square(self.values)
-        return self.weights.times(squares, out=squares)
+class _LeastSquares:
+    mean: Array
+    squares: Array
+    """Each row's sum of squared residuals over their stated variance."""
+    count: Array
+    outliers: Outliers
 
 
-def solve_rows(slab: Slab, model: Model) -> SolvedRows:
-    weights, population = slab.weights, model.row_population
-    signal, reaction = _column_moments(slab, model)
-    typical = float(np.median(weights.row)) / population.noise.mean
-    model = replace(model, dtype=weights.dtype.name)
-
-    def evidence_from(field: Array) -> Evidence:
-        return Evidence(model, "row", signal, reaction, field, typical)
-
-    # Least squares comes first because it needs no noise level, and leaves a small residual.
+def solve_rows(slab: Slab, model: Model, known_mean: Array | None = None) -> SolvedRows:
+    """Leaves the residual in the slab. `known_mean` stands for the posterior mean, if given."""
+    weights = slab.weights
+    signal = _signal(slab)
+    typical = float(np.median(weights.row)) / model.row_population.noise.mean
     field = product(weights.times(slab.values), slab.design)
-    pinned = model.free("row").start
-    field -= signal[:, :, :pinned].sum(2)
-    fitted = evidence_from(field).least_squares(
-        np.full(len(field), typical), np.full(len(field), np.exp(population.scale.intercept))
-    )
-    slab.subtract(fitted)
-    squares = slab.squares()
-    before = fitted.copy()
-    outliers = set_aside(slab.values, squares, fitted, slab.design, weights, model)
-    if len(outliers.row):
-        hit = np.unique(outliers.row)
-        matrices = signal if len(signal) == 1 else signal[hit]
-        field[hit] += (matrices @ (fitted - before)[hit, :, None])[:, :, 0]
-    count = weights.count - np.bincount(outliers.row, minlength=len(field))
-
-    floor = np.mean(model.floor * model.column_precision) * weights.total
-    least = weights.row * (row_totals(squares) + floor)
-    solved = _sweep(evidence_from(field), model, slab, fitted, least, count, outliers)
-    slab.subtract(solved.lines.mean - fitted)
-    slab.values[outliers.row, outliers.column] = 0
+    field -= signal[:, : model.free("row").start].sum(1).T
+    evidence = Evidence(model, "row", signal, _reaction(weights, model), field, typical)
+    # Least squares comes first because it needs no noise level, and leaves a small residual.
+    least = _least_squares(slab, model, evidence)
+    if model.column_covariance or slab.covariance:
+        weights = Weights(weights.row * weights.usual, None, weights.width, weights.dtype)
+        evidence = _correlated_evidence(slab, weights, model, least.mean, typical)
+    solved = _sweep(evidence, model, weights, least, known_mean)
+    slab.subtract(solved.lines.mean - least.mean)
+    slab.values[least.outliers.row, least.outliers.column] = 0
+    if weights is not slab.weights:
+        slab.values[...] = slab.weights.masked(slab.values)
     return solved
 
 
-def _column_moments(slab: Slab, model: Model) -> tuple[Array, Array]:
-    """S and R for each row, or for all rows at once under product noise."""
-    entry, spread = slab.weights.entry, model.columns.spread
-    precision = model.column_precision * (model.columns.count > 0)
-    signal = (
-        (slab.design.T @ slab.design)[None] if entry is None else outer_totals(entry, slab.design)
-    )
+def _signal(slab: Slab) -> Array:
+    if slab.weights.entry is None:
+        return (slab.design.T @ slab.design)[:, :, None]
+    return outer_totals(slab.weights.entry, slab.design)
+
+
+def _reaction(weights: Weights, model: Model) -> Array:
+    spread, precision = model.columns.spread, model.column_precision * (model.columns.count > 0)
     if not model.in_sample:
-        return signal, np.zeros((1, model.slots, model.slots))
-    return signal, spread.total(precision)[None] if entry is None else spread.totals(
-        entry, precision
-    )
+        return np.zeros((model.slots, model.slots, 1))
+    if weights.entry is None:
+        return spread.reaction(precision)[:, :, None]
+    return spread.totals(weights.entry, precision)
+
+
+def _least_squares(slab: Slab, model: Model, evidence: Evidence) -> _LeastSquares:
+    """Also brings the evidence to what it would be if each outlier lay on the fit."""
+    weights, n = slab.weights, len(slab.values)
+    mean = evidence.least_squares(n, float(np.exp(model.row_population.scale.intercept)))
+    slab.subtract(mean)
+    squares, outliers = weights.squares(slab.values), Outliers.none()
+    if not model.quantum:
+        outliers, shift = set_aside(slab, squares, model)
+        if len(outliers.row):
+            mean += shift
+            evidence.field += apply(evidence.signal, shift)
+    floor = np.mean(model.floor * model.column_precision) * weights.total
+    count = weights.count - np.bincount(outliers.row, minlength=n)
+    return _LeastSquares(mean, weights.row * (row_totals(squares) + floor), count, outliers)
+
+
+def _correlated_evidence(
+    slab: Slab, weights: Weights, model: Model, fitted: Array, typical: float
+) -> Evidence:
+    """Generalised least squares, in which the few gaps and outliers lie on the plain fit."""
+    filters = model.decorrelated(slab.design)
+    signal = slab.design.T @ filters
+    free = model.free("row")
+    field = product(slab.weights.masked(slab.values), filters) + fitted[:, free] @ signal[free]
+    reaction = _reaction(weights, model)
+    return Evidence(model, "row", signal[:, :, None], reaction, field, typical, slab.covariance)
 
 
 def _sweep(
-    evidence: Evidence,
-    model: Model,
-    slab: Slab,
-    fitted: Array,
-    least_squares: Array,
-    count: Array,
-    outliers: Outliers,
+    evidence: Evidence, model: Model, weights: Weights, least: _LeastSquares, known: Array | None
 ) -> SolvedRows:
     """Alternate between the scores of each row and its noise and scale."""
-    weights, population = slab.weights, model.row_population
+    population, count = model.row_population, least.count
     alive, offsets = count > 0, float(model.offset == "row")
-    stated = np.where(alive, weights.row * weights.total / np.maximum(weights.count, 1), 1)
-    reaction = np.diagonal(evidence.reaction, axis1=1, axis2=2)[:, model.components]
+    stated = weights.row * weights.usual
+    correlated = model.column_covariance is not None or evidence.covariance is not None
+    reaction = diagonals(evidence.reaction)[:, model.components]
 
-    freedom = np.maximum(count - model.rank - offsets, 0)
-    noise = population.noise.estimate(least_squares * (freedom > 0), freedom)
-    scale = population.scale.expected(np.log(noise / stated))
-    history = []
-    for _ in range(_SWEEPS):
+    freedom = np.maximum(count - model.rank - offsets, 0) / model.redundancy
+    squares = least.squares * (freedom > 0) / model.redundancy
+    noise = population.noise.estimate(squares, freedom)
+    first_log_noise = np.log(noise / stated)
+    scale = population.scale.expected(first_log_noise)
+    precision = weights.row / noise
+    mean = evidence.mean(precision, scale) if known is None else known
+    scores = first = evidence.scores(mean, precision, scale)
+    for _ in range(0 if evidence.covariance else _SWEEPS):
+        if not correlated:
+            freedom = np.maximum(count - scores.freedom - offsets, 0.1 * alive)
+            # The columns were fitted to this row too, and took this much of its noise with them.
+            absorbed = quadratic(evidence.reaction, mean)
+            absorbed += scale * ((1 - scores.gains) * reaction).sum(1)
+            left = quadratic(evidence.signal, mean - least.mean)
+            left += absorbed * freedom / np.maximum(count, 1)
+            squares = least.squares + weights.row * left
+            noise = population.noise.estimate(squares, freedom)
+        expected = population.scale.expected(np.log(noise / stated))
+        scale = population.scale.refined(expected, scale, scores)
         precision = weights.row / noise
         mean = evidence.mean(precision, scale)
         scores = evidence.scores(mean, precision, scale)
-        history.append((np.log(noise / stated), scale, scores))
-        freedom = np.maximum(count - scores.freedom - offsets, 0.1 * alive)
-        # The columns were fitted to this row too, and took this much of its noise with them.
-        absorbed = quadratic(evidence.reaction, mean) + scale * ((1 - scores.gains) * reaction).sum(
-            1
-        )
-        left = quadratic(evidence.signal, mean - fitted)
-        squares = least_squares + weights.row * (left + absorbed * freedom / np.maximum(count, 1))
-        noise = population.noise.estimate(squares, freedom)
-        expected = population.scale.expected(np.log(noise / stated))
-        scale = population.scale.refined(expected, scale, scores)
 
-    precision = weights.row / noise
-    mean = evidence.mean(precision, scale)
-    last = evidence.scores(mean, precision, scale)
-    log_noise, _, first = history[0]
+    measured = (freedom > 1) & (not correlated)
     return SolvedRows(
         lines=Lines(mean, evidence.spread(precision, scale), noise, scale, count),
-        anchor=slab.anchor,
+        evidence=evidence,
         weights=weights,
-        outliers=outliers,
+        outliers=least.outliers,
         log_noise=np.log(noise / stated),
-        misfit=np.where(freedom > 1, squares / np.maximum(freedom, 1) / noise, 1),
+        misfit=np.where(measured, squares / np.maximum(freedom, 1) / noise, 1),
         noise_tally=LevelPrior.tally(squares, freedom),
-        scale_tally=population.scale.tally(log_noise, scale, first, last, alive),
+        scale_tally=population.scale.tally(first_log_noise, scale, first, scores, alive),
     )

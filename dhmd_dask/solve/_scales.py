@@ -23,6 +23,8 @@ class ScalePrior:
     """The log of the typical noise variance."""
     weight: float = _WEIGHT_RANGE[1]
     """How many of a line's own scores the power law is worth."""
+    usual_exponent: float = 0.0
+    """What the exponent is taken to be until the data say otherwise."""
 
     def expected(self, log_noise: Array) -> Array:
         return np.exp(self.intercept + self.exponent * self._centred(log_noise))
@@ -61,7 +63,11 @@ class ScalePrior:
         if trust < 1e-9:
             return moved
         centre = first / trust
-        pull = moment - centre * slope - _EXPONENT_PRIOR_PRECISION * self.exponent
+        pull = (
+            moment
+            - centre * slope
+            - _EXPONENT_PRIOR_PRECISION * (self.exponent - self.usual_exponent)
+        )
         step = pull / (second - centre * first + _EXPONENT_PRIOR_PRECISION)
         exponent = float(np.clip(self.exponent + np.clip(step, -0.3, 0.3), *_EXPONENT_RANGE))
         # The power law turns about the lines that inform it, so that their level stays.

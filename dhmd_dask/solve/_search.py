@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve._census import Histogram
-from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs
+from dhmd_dask.noise import Covariance, Diagonal
+from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs, orthonormal
 from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._views import Sketch, View, capped, saturated
+from dhmd_dask.solve._views import Sketch, View, capped, critical_shifts, saturated
 from dhmd_dask.theory import Spectrum, fixed_point
 from dhmd_dask.theory._spikes import Bulk, Scaling, Spike
 
 _MATCHED_MARGIN, _WHITENED_MARGIN = 2.5, 4.0
 """In Tracy-Widom units. Noise passes them once in 250 and once in 5000 searches."""
+_WHITENED_EXCESS = 1.15
 _BLOCK = 24
 _MOST_PRODUCTS = 25
 _DYNAMIC_RANGE = 64
@@ -28,8 +30,11 @@ class Found:
 
     mean: Array
     variance: Array
+    boost: Array
     shortfall: float
     """How far the worst of them is from the best overlap; 1 where theory does not say."""
+    excess: float
+    """The largest eigenvalue over the threshold."""
 
     @property
     def rank(self) -> int:
@@ -38,15 +43,45 @@ class Found:
     def added_to(self, model: Model) -> Model:
         columns, alive = model.columns, model.columns.count > 0
         prior = ((self.mean**2 + self.variance) / columns.scale[:, None])[alive].mean(0)
-        variance = np.where(alive[:, None], self.variance, columns.scale[:, None] * prior)
+        variance = np.where(self.variance > 0, self.variance, columns.scale[:, None] * prior)
         covariance = scipy.linalg.block_diag(model.column_population.covariance, np.diag(prior))
-        mean = np.hstack([columns.mean, self.mean])
+        spread = columns.spread.extended(variance, self.boost)
         return replace(
             model,
-            columns=replace(columns, mean=mean, spread=columns.spread.extended(variance)),
+            columns=replace(columns, mean=np.hstack([columns.mean, self.mean]), spread=spread),
             row_population=replace(model.row_population, covariance=np.eye(len(covariance))),
             column_population=replace(model.column_population, covariance=covariance),
         )
+
+
+@dataclass(frozen=True)
+class ColumnScaling:
+    """F1 for columns whose signal is white and whose noise has this covariance, Σ."""
+
+    noise: Covariance
+    shift: float
+
+    def metric(self, vectors: Array) -> Array:
+        """F1² = (Σ (β + Σ))⁻¹, up to a factor."""
+        return self.noise.solve(self.noise.solve(vectors, self.shift))
+
+    def classes(self, lines: float) -> Scaling:
+        spectrum = self.noise.spectrum().compressed(512)
+        signal = 1 / spectrum.values
+        return Scaling(saturated(signal, self.shift), signal, lines * spectrum.weights)
+
+    def posterior(self, spike: Spike, vector: Array) -> tuple[Array, Array, float]:
+        """The mean and variance of t v from an eigenvector, and the boost of that variance."""
+        noise, classes = self.noise, self.classes(self.noise.size)
+        shrunk = noise.solve(vector, self.shift)
+        total = classes.signal + spike.field_noise
+        size = classes.total(classes.gain(spike.feedback) ** 2 * total)
+        field = (vector - spike.feedback * shrunk) * np.sqrt(size / (shrunk @ noise.solve(shrunk)))
+        mean = noise.solve(field, 1 / spike.field_noise) / spike.field_noise
+        variance = 1 / (1 / noise.diagonal() + spike.field_noise)
+        variance *= classes.total(1 / total) / variance.sum()
+        boost = classes.total(classes.signal / total) / np.sum(variance / noise.diagonal())
+        return np.sqrt(spike.energy) * mean, spike.energy * spike.field_noise * variance, boost
 
 
 class Search:
@@ -56,97 +91,122 @@ class Search:
         self, view: View, sketch: Sketch, gram: Callable[[Array], Array], read: Model, now: Model
     ) -> None:
         """`read` is the model that the pass used, and `now` the one that it led to."""
-        self._view, self._gram, self._model = view, gram, now
-        signal, count = sketch.signal.classes()
-        self._signal = signal
-        weight = view.row_weight(signal)
+        self._view, self._gram, self._read, self._model = view, gram, read, now
+        self._signal, count = sketch.signal.classes()
+        weight = view.row_weight(self._signal)
         fill = sketch.expected / (count @ weight)
-        self._seen = fill > 0
-        self._unit = self._seen / np.sqrt(np.where(self._seen, fill, 1))
-        self._precision = read.column_precision * fill
-        self._explained = self._unit[:, None] * sketch.cross @ _inverse_root(sketch.inner)
+        self._seen = (fill > 0) | (now.column_covariance is not None)
+        fill = np.ones(len(fill)) if now.column_covariance else fill[self._seen]
+        self._unit = fill[:, None] ** -0.5
+        self._precision = read.column_precision[self._seen] * fill
+        self._explained = self._unit * sketch.cross[self._seen] @ _inverse_root(sketch.inner)
         left = max(1 - self._explained.shape[1] / count.sum(), 0)
-        self._rows = Scaling(weight, view.row_signal(signal), count * left)
-        self._known = self._known_directions(read, now, count.sum())
-        self.room = int(min(count.sum() * left, self._seen.sum() - self._known.shape[1]) - 1)
-        self._diagonal = self._unit**2 * sketch.diagonal - (self._explained**2).sum(1)
+        self._rows = Scaling(weight, view.row_signal(self._signal), count * left)
+        self._diagonal = sketch.diagonal[self._seen] / fill - (self._explained**2).sum(1)
 
     def find(self, most: int, rng: np.random.Generator, *, exact: bool) -> Found | None:
         """`exact` says that products are free, as they are with the Gram matrix at hand."""
-        most = min(most, self.room)
-        if most < 1:
+        room = min(self._rows.count.sum(), len(self._known) - self._known.shape[1]) - 1
+        if min(most, room) < 1:
             return None
         level = self._levels()
-        found, share, vectors = self._solve(level, most, rng, None, exact)
-        if found is not None and exact and self._view.matched:
+        width = min(max(_BLOCK, self._model.rank), int(room) + 1)
+        start = rng.standard_normal((len(level), width))
+        found, share, vectors = self._solve(level, min(most, int(room)), start, exact)
+        if found and exact and self._view.matched and not self._model.has_covariance:
             # The levels counted these components' own variance as noise.
             level = level * (1 - share.clip(max=0.5))
-            found = self._solve(level, found.rank, rng, vectors, exact)[0] or found
+            again = self._solve(level, found.rank, vectors, exact)[0]
+            return found if again is None else replace(again, excess=found.excess)
         return found
 
-    def _known_directions(self, read: Model, now: Model, rows: float) -> Array:
+    @cached_property
+    def _known(self) -> Array:
         root = np.sqrt(self._precision)[:, None]
-        new, old = (np.linalg.qr(root * m.columns.mean[:, m.free("row")])[0] for m in (now, read))
+        new, old = (
+            np.linalg.qr(root * model.columns.mean[self._seen, model.free("row")])[0]
+            for model in (self._model, self._read)
+        )
         # Where a component moved, the residual holds it along the move.
         moved, sines, _ = np.linalg.svd(old - new @ (new.T @ old), full_matrices=False)
-        return np.hstack([new, moved[:, sines**2 > 0.1 * min(1, np.sqrt(len(root) / rows))]])
+        bulk_width = min(1, np.sqrt(len(root) / self._rows.count.sum().clip(1)))
+        return np.hstack([new, moved[:, sines**2 > 0.1 * bulk_width]])
 
     def _product(self, filters: Array) -> Array:
-        unit = self._unit[:, None]
-        return unit * self._gram(unit * filters) - self._explained @ (self._explained.T @ filters)
+        padded = np.zeros((len(self._seen), filters.shape[1]))
+        padded[self._seen] = self._unit * filters
+        image = self._unit * self._gram(padded)[self._seen]
+        return image - self._explained @ (self._explained.T @ filters)
 
     def _levels(self) -> Array:
         """Each column's variance in this view, so that no column stands out by its noise alone."""
         known = self._known
+        if self._model.has_covariance:
+            return (self._model.columns.noise / self._read.columns.noise)[self._seen]
         image = self._product(known) if known.size else known
         diagonal = self._diagonal + np.vecdot(known @ (known.T @ image) - 2 * image, known)
         left = 1 - (known**2).sum(1)
         level = diagonal / (self._rows.total(self._rows.weight) * np.maximum(left, 0.05))
         return np.maximum(level, _LEAST_LEVEL)
 
-    def _solve(
-        self, level: Array, most: int, rng: np.random.Generator, warm: Array | None, exact: bool
-    ) -> tuple[Found | None, Array, Array]:
-        view, seen = self._view, self._seen
-        signal = 1.0 * seen
-        if view.matched:
-            signal = capped(self._precision * self._model.columns.scale / level)
-        weight = saturated(signal, view.column_shift)
-        gain = np.sqrt(weight / level)[:, None]
-        known = np.linalg.qr(gain * self._known)[0]
-        count = (1 - (known**2).sum(1)).clip(1e-9)
-        bulk = Bulk(self._rows, _classes(weight[seen], signal[seen], count[seen]))
-        margin = _MATCHED_MARGIN if view.matched else _WHITENED_MARGIN
-        threshold = bulk.edge + margin * bulk.fluctuation
-
-        def apply(vectors: Array) -> Array:
-            image = gain * self._product(gain * (vectors - known @ (known.T @ vectors)))
-            return image - known @ (known.T @ image)
-
-        width = min(max(_BLOCK, self._model.rank), len(gain))
-        start = gain * rng.standard_normal((len(gain), width))
-        if warm is not None:
-            start = warm
-        pairs = leading_eigenpairs(
-            apply, start, lambda pairs: _resolved(pairs, threshold, bulk, exact), _MOST_PRODUCTS
+    def _column_scaling(self, level: Array) -> ColumnScaling:
+        model = self._model
+        if not self._view.matched:
+            return ColumnScaling(Diagonal(np.ones(len(level))), 0.0)
+        signal = capped(self._precision * model.columns.scale[self._seen] / level)
+        noise = model.column_covariance or Diagonal(signal.mean() / signal)
+        rows, columns = self._rows, ColumnScaling(noise, 0.0).classes(noise.size)
+        return ColumnScaling(
+            noise, critical_shifts(rows.signal, rows.count, columns.signal, columns.count)[1]
         )
-        lead = pairs.values > max(threshold, pairs.values[0] / _DYNAMIC_RANGE)
-        values = pairs.values[lead][:most]
+
+    def _solve(
+        self, level: Array, most: int, start: Array, exact: bool
+    ) -> tuple[Found | None, Array, Array]:
+        scaling = self._column_scaling(level)
+        # From the view's units to those in which the signal is white.
+        gain = np.sqrt(scaling.noise.diagonal() / level)[:, None]
+        known, dual = orthonormal(gain * self._known, scaling.metric)
+        bulk = Bulk(self._rows, scaling.classes(len(level) - known.shape[1]))
+        edge, threshold = self._threshold(bulk)
+
+        def clear(vectors: Array) -> Array:
+            return vectors - known @ (dual.T @ vectors)
+
+        pairs = leading_eigenpairs(
+            lambda filters: clear(gain * self._product(gain * filters)),
+            clear(start),
+            lambda pairs: _resolved(pairs, edge, threshold, exact),
+            min(_MOST_PRODUCTS * start.shape[1], len(level) - known.shape[1]),
+            scaling.metric,
+        )
+        values = pairs.values[pairs.values > _bar(pairs, threshold)][:most]
         if not len(values):
-            return None, level, pairs.vectors
+            return None, level, start
 
         spikes = [bulk.spike(value) for value in values]
-        posteriors = [
-            _posterior(spike, vector, weight, signal)
-            for spike, vector in zip(spikes, pairs.vectors.T, strict=False)
-        ]
-        mean, variance = (np.column_stack(part) for part in zip(*posteriors, strict=True))
+        posteriors = map(scaling.posterior, spikes, pairs.vectors.T)
+        mean, variance, boost = (np.array(part).T for part in zip(*posteriors, strict=True))
         rows = self._rows
-        energy = (mean**2).sum(1) * rows.total(rows.weight * rows.signal) / rows.total(rows.weight)
-        to_data = (seen * level / np.where(seen, self._precision, 1))[:, None] * self._row_scale()
-        shortfall = self._shortfall(spikes, signal[seen], len(values) == width)
-        found = Found(mean * np.sqrt(to_data), variance * to_data, shortfall)
+        energy = (mean**2).sum(1) / scaling.noise.diagonal()
+        energy *= rows.total(rows.weight * rows.signal) / rows.total(rows.weight)
+        to_data = self._row_scale() / (gain**2 * self._precision[:, None])
+        full = np.zeros((2, len(self._seen), len(values)))
+        full[:, self._seen] = mean * np.sqrt(to_data), variance * to_data
+        trusted = self._view.matched and len(values) < start.shape[1] and edge == bulk.edge
+        shortfall = self._shortfall(spikes, bulk.columns) if trusted else 1.0
+        found = Found(full[0], full[1], boost, shortfall, values[0] / threshold)
         return found, energy / (1 + energy), pairs.vectors
+
+    def _threshold(self, bulk: Bulk) -> tuple[float, float]:
+        """The noise edge, allowing for correlation that the scaling ignores, and a margin above."""
+        rows = self._model.row_population.ignored_correlation
+        columns = self._model.column_population.ignored_correlation
+        if rows is not None or columns is not None:
+            bulk = Bulk(_coloured(bulk.rows, rows), _coloured(bulk.columns, columns))
+        if self._view.matched:
+            return bulk.edge, bulk.edge + _MATCHED_MARGIN * bulk.fluctuation
+        return bulk.edge, _WHITENED_EXCESS * bulk.edge + _WHITENED_MARGIN * bulk.fluctuation
 
     def _row_scale(self) -> float:
         """The mean square of the new scores under the rows' prior, if the view has another."""
@@ -154,50 +214,37 @@ class Search:
             return 1.0
         return self._rows.total(1 / self._signal) / self._model.census.signal.size
 
-    def _shortfall(self, spikes: list[Spike], signal: Array, crowded: bool) -> float:
-        if crowded or not self._view.matched:
-            return 1.0
-        row_signal, count = self._model.census.signal.classes()
-        rows, columns = Spectrum(1 / row_signal, count), Spectrum(1 / signal).compressed(256)
-        aspect = count.sum() / len(signal)
+    def _shortfall(self, spikes: list[Spike], columns: Scaling) -> float:
+        signal, count = self._model.census.signal.classes()
+        spectra = Spectrum(1 / signal, count), Spectrum(1 / columns.signal, columns.count)
+        n, d = count.sum(), columns.count.sum()
         return max(
-            fixed_point(np.sqrt(spike.energy * count.sum()), rows, columns, aspect).column_overlap
-            - float(np.mean(signal / (signal + spike.field_noise)))
+            fixed_point(np.sqrt(spike.energy * n), *spectra, n / d).column_overlap
+            - columns.total(columns.signal / (columns.signal + spike.field_noise)) / d
             for spike in spikes
         )
 
 
-def _posterior(spike: Spike, vector: Array, weight: Array, signal: Array) -> tuple[Array, Array]:
-    """The mean and variance of t √b v, from an eigenvector."""
-    gain = weight / (1 - spike.feedback * weight)
-    field = np.sqrt(weight) * vector / np.where(weight > 0, gain, 1)
-    total = signal + spike.field_noise
-    field *= np.sqrt((gain**2 @ total) / (gain**2 @ field**2))
-    shrink = signal / total
-    return np.sqrt(spike.energy) * shrink * field, spike.energy * shrink * spike.field_noise
+def _bar(pairs: Eigenpairs, threshold: float) -> float:
+    """Far weaker components wait, since the strong ones distort the noise that they are judged by."""
+    return float(max(threshold, pairs.values[0] / _DYNAMIC_RANGE))
 
 
-def _resolved(pairs: Eigenpairs, threshold: float, bulk: Bulk, exact: bool) -> bool:
+def _resolved(pairs: Eigenpairs, edge: float, threshold: float, exact: bool) -> bool:
     """Whether the pairs above the threshold are accurate, and the next will stay below it."""
-    values, residuals = pairs.values, pairs.residuals
-    bar = max(threshold, values[0] / _DYNAMIC_RANGE)
+    values, residuals, bar = pairs.values, pairs.residuals, _bar(pairs, threshold)
     above = values > bar
-    gap = values[above] - bulk.edge
-    accurate = (residuals[above] < (0.02 if exact else 0.1) * gap).all()
+    accurate = (residuals[above] < (0.02 if exact else 0.1) * (values[above] - edge)).all()
     below = values[~above][:1] + (2 if exact else 1) * residuals[~above][:1]
     return bool(pairs.n_products > 2 and accurate and (below < bar).all())
 
 
-def _classes(weight: Array, signal: Array, count: Array) -> Scaling:
-    if len(weight) <= 512:
-        return Scaling(weight, signal, count)
-    bins = Histogram.bins(signal / signal.max())
-    total = Histogram.binned(bins, count)
-    used = total > 0
-    weight, signal = (
-        Histogram.binned(bins, count * x)[used] / total[used] for x in (weight, signal)
-    )
-    return Scaling(weight, signal, total[used])
+def _coloured(side: Scaling, correlation: Spectrum | None) -> Scaling:
+    if correlation is None:
+        return side
+    weight = np.outer(side.weight, correlation.values).ravel()
+    merged = Spectrum(weight, np.outer(side.count, correlation.weights).ravel()).compressed(512)
+    return Scaling(merged.values, merged.values, merged.weights * side.count.sum())
 
 
 def _inverse_root(matrix: Array) -> Array:

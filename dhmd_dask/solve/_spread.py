@@ -1,4 +1,4 @@
-"""The posterior covariances of a set of lines, and sums of small symmetric matrices."""
+"""The posterior covariances of a set of lines."""
 
 from dataclasses import dataclass
 
@@ -6,122 +6,92 @@ import numpy as np
 import scipy.linalg
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.solve import _stacks as stacks
 
 
 @dataclass(frozen=True)
 class Spread:
     """Line i has covariance basis · core_i · basisᵀ.
 
-    Under product noise the covariances share their axes, and `core` holds only diagonals.
+    `core` is a stack. Under product noise the covariances share their axes, and it holds only
+    their diagonals, with shape (slots, lines).
     """
 
     basis: Array
     core: Array
+    boost: Array | float = 1.0
+    """Under correlated noise, what each axis adds to `reaction` over what its diagonal would."""
 
     @classmethod
     def independent(cls, variances: Array) -> "Spread":
-        return cls(np.eye(variances.shape[1]), variances)
-
-    @property
-    def _shares_axes(self) -> bool:
-        return self.core.ndim == 2
+        return cls(np.eye(variances.shape[1]), variances.T)
 
     def mapped(self, matrix: Array) -> "Spread":
         """The spread of matrix @ x."""
-        return Spread(matrix @ self.basis, self.core)
+        return Spread(matrix @ self.basis, self.core, self.boost)
 
-    def extended(self, variances: Array) -> "Spread":
+    def widened(self, factors: Array) -> "Spread":
+        """With the variances of the leading slots multiplied."""
+        factors = np.pad(factors, (0, len(self.basis) - len(factors)), constant_values=1)
+        return Spread(np.sqrt(factors)[:, None] * self.basis, self.core, self.boost)
+
+    def extended(self, variances: Array, boost: Array) -> "Spread":
         """With further, independent, slots."""
         added = variances.shape[1]
         basis = scipy.linalg.block_diag(self.basis, np.eye(added))
         if self._shares_axes:
-            return Spread(basis, np.hstack([self.core, variances]))
-        core = np.pad(self.core, ((0, 0), (0, added), (0, added)))
-        new = self.core.shape[1] + np.arange(added)
-        core[:, new, new] = variances
+            boost = np.append(np.broadcast_to(self.boost, len(self.core)), boost)
+            return Spread(basis, np.vstack([self.core, variances.T]), boost)
+        core = np.pad(self.core, ((0, added), (0, added), (0, 0)))
+        stacks.diagonals(core)[:, len(self.core) :] = variances
         return Spread(basis, core)
 
     def total(self, weights: Array) -> Array:
         """Σ_i weights_i C_i."""
-        core = np.tensordot(weights, self.core, 1)
-        return self._expanded(core[None])[0]
+        return self._expanded((self.core @ weights.astype(self.core.dtype))[..., None])[:, :, 0]
+
+    def reaction(self, precision: Array) -> Array:
+        """R: the covariances summed under the noise precision."""
+        return Spread(self.basis * np.sqrt(self.boost), self.core).total(precision)
 
     def totals(self, weights: Array, scale: Array) -> Array:
-        """Σ_i weights_ji scale_i C_i, for each j."""
+        """The stack of Σ_i weights_ji scale_i C_i, in the precision of the weights."""
         if self._shares_axes:
-            return self._expanded(_mixed(weights, self.core * scale[:, None]))
-        if self.basis.shape[0] == self.basis.shape[1] and _is_identity(self.basis):
-            return _unpacked(_mixed(weights, _packed(self.core) * scale[:, None]), len(self.basis))
-        if len(weights) > len(self.core):
-            return self.explicit().totals(weights, scale)
-        return self._expanded(Spread(np.eye(self.core.shape[1]), self.core).totals(weights, scale))
-
-    def explicit(self) -> "Spread":
-        return Spread(np.eye(len(self.basis)), self._expanded(self.core))
+            axes = stacks.packed(self.basis[:, None] * self.basis)
+            triangles = axes @ (self.core * scale)
+        elif len(weights) < len(scale):
+            triangles = stacks.packed(self.core) * scale.astype(self.core.dtype)
+            core = stacks.unpacked(
+                triangles.astype(weights.dtype, copy=False) @ weights.T, len(self.core)
+            )
+            return self._expanded(core)
+        else:
+            triangles = stacks.packed(self._expanded(self.core)) * scale
+        return stacks.unpacked(triangles.astype(weights.dtype) @ weights.T, len(self.basis))
 
     def variances(self) -> Array:
-        """The diagonal of each covariance."""
-        if self._shares_axes:
-            return self.core @ (self.basis**2).T
-        return np.einsum("iab,ab->ia", self.basis @ self.core, self.basis)
+        """The diagonal of each covariance, with shape (lines, slots)."""
+        return self.along(np.eye(len(self.basis)))
 
-    def traces(self, matrices: Array) -> Array:
-        """tr(C_i M_i) for each line; one matrix may serve all."""
-        inner = self.basis.T @ matrices @ self.basis
+    def traces(self, stack: Array) -> Array:
+        """tr(C_i M_i) for each line."""
+        inner = stacks.congruent(self.basis.T, stack)
         if self._shares_axes:
-            return (self.core * np.diagonal(inner, axis1=1, axis2=2)).sum(1)
-        return (self.core * inner).sum((1, 2))
+            return (self.core.T * stacks.diagonals(inner)).sum(1)
+        return (self.core * inner).sum((0, 1))
 
     def along(self, vectors: Array) -> Array:
         """x_jᵀ C_i x_j for each line i and vector j."""
         turned = vectors @ self.basis
         if self._shares_axes:
-            return self.core @ (turned**2).T
-        first, second = np.triu_indices(turned.shape[1])
-        pairs = turned[:, first] * turned[:, second] * np.where(first == second, 1, 2)
-        return _packed(self.core) @ pairs.T
+            return self.core.T @ (turned**2).T
+        return stacks.packed(self.core).T @ stacks.pair_products(turned).T
+
+    @property
+    def _shares_axes(self) -> bool:
+        return self.core.ndim == 2
 
     def _expanded(self, core: Array) -> Array:
         if core.ndim == 2:
-            return (self.basis * core[:, None, :]) @ self.basis.T
-        return self.basis @ core @ self.basis.T
-
-
-def outer_totals(weights: Array, vectors: Array) -> Array:
-    """Σ_i weights_ji x_i x_iᵀ, for each j."""
-    first, second = np.triu_indices(vectors.shape[1])
-    return _unpacked(_mixed(weights, vectors[:, first] * vectors[:, second]), vectors.shape[1])
-
-
-def apply(matrices: Array, vectors: Array) -> Array:
-    """M_i x_i for each line; one matrix may serve all."""
-    if len(matrices) == 1:
-        return vectors @ matrices[0].T
-    return (matrices @ vectors[:, :, None])[:, :, 0]
-
-
-def quadratic(matrices: Array, vectors: Array) -> Array:
-    """x_iᵀ M_i x_i for each line."""
-    return np.vecdot(apply(matrices, vectors), vectors)
-
-
-def _mixed(weights: Array, terms: Array) -> Array:
-    """weights @ terms in the weights' precision, whatever the units of the terms."""
-    unit = np.abs(terms).max(0, initial=1e-300)
-    return (weights @ (terms / unit).astype(weights.dtype, copy=False)) * unit
-
-
-def _is_identity(matrix: Array) -> bool:
-    return np.array_equal(matrix, np.eye(len(matrix)))
-
-
-def _packed(matrices: Array) -> Array:
-    first, second = np.triu_indices(matrices.shape[1])
-    return matrices[:, first, second]
-
-
-def _unpacked(packed: Array, size: int) -> Array:
-    first, second = np.triu_indices(size)
-    place = np.empty((size, size), np.intp)
-    place[first, second] = place[second, first] = np.arange(len(first))
-    return np.take(packed, place, axis=1)
+            return (self.basis[:, None] * self.basis) @ core
+        return stacks.congruent(self.basis, core)

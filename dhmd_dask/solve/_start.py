@@ -1,25 +1,47 @@
 """A model with no components, from a sample of rows."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.noise import Covariance, Scaled
 from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._model import Lines, Model, Population, Side
+from dhmd_dask.solve._scales import ScalePrior
 from dhmd_dask.solve._spread import Spread
+from dhmd_dask.theory import Spectrum
 
+_MANY_ZEROS, _MOSTLY_ZEROS = 0.1, 0.5
+_FEW_GAPS = 0.02
 _ROWS_USED = 400
 _RESOLUTION = 1e-6
 """The least noise that a column is taken to have, over its typical deviation."""
 _UNSEEN_NOISE = 1e6
 
 
-def first_model(sample: Band, offset: Side | None) -> Model:
+@dataclass(frozen=True)
+class Settings:
+    offset: Side | None = "column"
+    most_components: int | None = None
+    seed: int | None = 0
+    row_covariance: Covariance | None = None
+    """As given, unless it is diagonal."""
+    column_covariance: Covariance | None = None
+
+
+def first_model(sample: Band, settings: Settings) -> Model:
     live = sample.live_rows()
     thinned = sample.rows(live[:: max(len(live) // _ROWS_USED, 1)])
-    values, stated = thinned.values.astype(float), thinned.stated()
+    return _with_covariances(_plain_model(thinned, settings.offset), thinned, settings)
+
+
+def _plain_model(sample: Band, offset: Side | None) -> Model:
+    values, stated = sample.values.astype(float), sample.stated()
     seen = stated > 0
     count = seen.sum(0)
+    quantum = _quantum(values, seen)
     mean = np.ones((values.shape[1], int(offset is not None)))
     if offset == "column":
         mean[:, 0] = _or_typical(_median(values, seen), count > 0)
@@ -37,14 +59,65 @@ def first_model(sample: Band, offset: Side | None) -> Model:
     noise = _or_typical(noise, noise > 0) * np.where(count > 1, 1, _UNSEEN_NOISE)
     columns = Lines(mean, Spread.independent(0 * mean), noise, np.ones(len(mean)), count)
     none = np.zeros((0, 0))
+    # The signal in counts grows as their rate, and the noise as its root.
+    scale = ScalePrior(exponent=2.0, usual_exponent=2.0) if quantum else ScalePrior()
     return Model(
         columns=columns,
-        row_population=Population(none),
-        column_population=Population(none, LevelPrior(float(np.median(noise)))),
+        row_population=Population(none, LevelPrior(tied=bool(quantum)), scale),
+        column_population=Population(none, LevelPrior(float(np.median(noise))), scale),
         offset=offset,
         stated=_or_typical(_median(stated, seen), count > 0),
         floor=floor,
+        quantum=quantum,
     )
+
+
+def _quantum(values: Array, seen: Array) -> float:
+    """The size of one count, if zeros are so common that the noise cannot be near normal."""
+    nonzero = values != 0
+    active = seen & nonzero.any(0) & (nonzero.any(1, keepdims=True) | (nonzero.mean() < 0.1))
+    if not active.any():
+        return 0.0
+    zeros = 1 - nonzero[active].mean()
+    if zeros < (_MANY_ZEROS if values.min() >= 0 else _MOSTLY_ZEROS):
+        return 0.0
+    return float(np.quantile(np.abs(values[nonzero]), 0.2))
+
+
+def _with_covariances(model: Model, sample: Band, settings: Settings) -> Model:
+    """A covariance is exact for separable noise. Otherwise it sets only the edge and the errors."""
+    rows, columns = settings.row_covariance, settings.column_covariance
+    weighted = any(f.dtype != bool and min(f.shape) > 1 for f in sample.ivar)
+    exact = not weighted and not model.quantum and sample.observed().mean() > 1 - _FEW_GAPS
+
+    def told(population: Population, covariance: Covariance | None) -> Population:
+        if covariance is None:
+            return population
+        if exact:
+            return replace(population, noise=replace(population.noise, tied=True))
+        return replace(population, stated_correlation=correlation_spectrum(covariance))
+
+    model = replace(
+        model,
+        row_population=told(model.row_population, rows),
+        column_population=told(model.column_population, columns),
+    )
+    if exact and rows is not None:
+        model = replace(model, row_spectrum=rows.spectrum())
+    if exact and columns is not None:
+        noise = np.full(columns.size, model.column_population.noise.mean)
+        model = replace(
+            model, column_covariance=columns, columns=replace(model.columns, noise=noise)
+        )
+        model = replace(model, redundancy=correlation_spectrum(columns).mean(np.square))
+    return model
+
+
+def correlation_spectrum(covariance: Covariance) -> Spectrum:
+    variance = covariance.diagonal()
+    if np.allclose(variance, variance[0], rtol=1e-6, atol=0):
+        return covariance.spectrum().scaled(1 / variance[0]).compressed(64)
+    return Scaled(covariance, 1 / variance).spectrum().compressed(64)
 
 
 def _median(values: Array, seen: Array) -> Array:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import numpy as np
 
+from dhmd_dask import noise
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._learned import Learned
 
@@ -28,19 +29,23 @@ def from_arrays(leaves: Mapping[str, Any]) -> Learned:
 def _leaves(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for field in fields(value):
         part = getattr(value, field.name)
-        if is_dataclass(part):
+        if isinstance(part, noise.Covariance):
+            for name, array in noise.to_arrays(part).items():
+                yield f"{prefix}{field.name}.{name}", array
+        elif is_dataclass(part):
             yield from _leaves(part, f"{prefix}{field.name}.")
         else:
             yield prefix + field.name, part
 
 
-def _built(kind: Any, leaves: Mapping[str, Any], prefix: str) -> Any:
-    hints = get_type_hints(kind)
-    return kind(
-        *(
-            _built(hints[field.name], leaves, f"{prefix}{field.name}.")
-            if is_dataclass(hints[field.name])
-            else leaves[prefix + field.name]
-            for field in fields(kind)
-        )
-    )
+def _built(kind: Any, leaves: Mapping[str, Any], path: str) -> Any:
+    if path in leaves:
+        return leaves[path]
+    prefix = path and f"{path}."
+    if is_dataclass(kind):
+        hints, make = get_type_hints(kind), cast(Any, kind)
+        return make(*(_built(hints[f.name], leaves, prefix + f.name) for f in fields(kind)))
+    parts = {
+        name.removeprefix(prefix): part for name, part in leaves.items() if name.startswith(prefix)
+    }
+    return noise.from_arrays(parts)

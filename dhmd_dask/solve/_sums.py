@@ -1,18 +1,20 @@
 """One pass over a band: solve its rows, and fold them into sums for the columns."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve._band import Band, column_totals, product
+from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive, Census
+from dhmd_dask.solve._lags import Lags, lags
 from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._rows import Slab, SolvedRows, solve_rows
-from dhmd_dask.solve._spread import outer_totals
-from dhmd_dask.solve._views import Sketch, View, ViewedRows
+from dhmd_dask.solve._rows import SolvedRows, solve_rows
+from dhmd_dask.solve._slab import Slab, column_totals, product
+from dhmd_dask.solve._stacks import outer_totals
+from dhmd_dask.solve._views import Sketch, View, ViewedRows, correlated_signal
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Sums(Additive):
     """Σ_i w û ûᵀ, for each column or for all."""
     reaction: Array
     """Σ_i w C, likewise."""
+    plain_reaction: Array
+    """The same for all columns, with only the diagonal of any row covariance."""
     squares: Array
     """Σ_i w z²."""
     weight: Array
@@ -47,6 +51,8 @@ class Sums(Additive):
     """Σ_i C."""
     data_moments: Array
     """The unweighted sum and sum of squares of each column, less the rough mean."""
+    flux: Array
+    """For counts: the sums of the data, of their size, and of the residual."""
     noise_tally: Array
     scale_tally: Array
     census: Census
@@ -55,57 +61,87 @@ class Sums(Additive):
 @dataclass(frozen=True)
 class Summary:
     sums: Sums
+    lags: tuple[Lags, ...]
+    """Along rows, and along columns."""
     sketches: tuple[Sketch, ...]
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
-            self.sums + other.sums, tuple(map(operator.add, self.sketches, other.sketches))
+            self.sums + other.sums,
+            tuple(map(operator.add, self.lags, other.lags)),
+            tuple(map(operator.add, self.sketches, other.sketches)),
         )
 
 
 def summarise(band: Band, request: Request) -> Summary:
     model = request.model
-    viewed = [ViewedRows(view, request.probe) for view in request.views]
+    viewed = [ViewedRows(view, request.probe, model) for view in request.views]
+    neighbours: list[Lags] = []
 
     def fold(rows: Band) -> Sums:
         slab = Slab.of(rows, model)
         data_moments = _data_moments(slab)
         solved = solve_rows(slab, model)
         for collector in viewed:
-            collector.add(slab, solved, model)
-        return _column_sums(slab, solved, data_moments)
+            collector.add(slab, solved)
+        # One slab of each band measures correlation well enough.
+        if not neighbours and solved.lines.count.any():
+            neighbours.extend(lags(rows, slab.values, solved, model))
+        return _column_sums(slab, solved, model, data_moments, _flux(rows, slab, model))
 
-    sums = reduce(operator.add, map(fold, band.slabs(model.slots)))
-    return Summary(sums, tuple(collector.sketch() for collector in viewed))
+    slabs = band.slabs(model.slots, correlated=model.row_spectrum is not None)
+    sums = reduce(operator.add, map(fold, slabs))
+    sketches = tuple(collector.sketch() for collector in viewed)
+    return Summary(sums, tuple(neighbours or [Lags.none()] * 2), sketches)
 
 
 def _data_moments(slab: Slab) -> Array:
-    seen = slab.weights.seen
-    values = slab.values if seen is None else slab.values * seen
-    ones = np.ones(len(values))
+    values, ones = slab.weights.masked(slab.values), np.ones(len(slab.values))
     return np.array([column_totals(ones, values), column_totals(ones, np.square(values))])
 
 
-def _column_sums(slab: Slab, solved: SolvedRows, data_moments: Array) -> Sums:
-    weights, lines = slab.weights, solved.lines
+def _flux(rows: Band, slab: Slab, model: Model) -> Array:
+    if not model.quantum:
+        return np.zeros(3)
+    residual = slab.weights.masked(slab.values).sum(0, dtype=float) @ model.column_precision**-0.5
+    return np.array([rows.values.sum(dtype=float), np.abs(rows.values).sum(dtype=float), residual])
+
+
+def _column_sums(
+    slab: Slab, solved: SolvedRows, model: Model, data_moments: Array, flux: Array
+) -> Sums:
+    weights, lines = solved.weights, solved.lines
     alive = lines.count > 0
     precision, mean = solved.precision * alive, lines.mean
+    census = Census.of(
+        solved.signal[alive],
+        lines.scale[alive],
+        lines.noise[alive],
+        np.exp(solved.log_noise[alive]),
+    )
     weighted = precision[:, None] * mean
+    if slab.covariance:
+        level = float(1 / np.median(solved.precision * slab.covariance.diagonal()))
+        weighted = slab.covariance.solve(mean) / level
+        signal = correlated_signal(model, int(alive.sum()), level)
+        census = replace(census, signal=signal, scales=signal.counts)
     # The echo of a row's noise grows with the noise that it really has, not the noise modelled.
     echo = precision * solved.misfit.clip(0.5, 2)
     if weights.entry is None:
-        signal, reaction = (weighted.T @ mean)[None], lines.spread.total(echo)[None]
+        stacks = (weighted.T @ mean)[:, :, None], lines.spread.reaction(echo)[:, :, None]
     else:
-        signal = outer_totals(weights.entry.T, np.sqrt(precision)[:, None] * mean)
-        reaction = lines.spread.totals(weights.entry.T, echo)
+        rooted = np.sqrt(precision)[:, None] * mean
+        stacks = outer_totals(weights.entry.T, rooted), lines.spread.totals(weights.entry.T, echo)
+    seen = slab.weights.seen
     outliers = np.bincount(solved.outliers.column, minlength=weights.width)
-    count = len(mean) if weights.seen is None else column_totals(np.ones(len(mean)), weights.seen)
+    count = len(mean) if seen is None else column_totals(np.ones(len(mean)), seen)
     relative = alive / lines.scale
     return Sums(
         gradient=product(weights.times(slab.values).T, weighted),
-        signal=signal,
-        reaction=reaction,
-        squares=column_totals(precision, slab.squares()),
+        signal=stacks[0].astype(float),
+        reaction=stacks[1].astype(float),
+        plain_reaction=lines.spread.total(precision),
+        squares=column_totals(precision, weights.squares(slab.values)),
         weight=weights.down_columns(precision),
         count=count - outliers,
         outliers=outliers,
@@ -113,12 +149,8 @@ def _column_sums(slab: Slab, solved: SolvedRows, data_moments: Array) -> Sums:
         mean_moment=(mean.T * alive) @ mean,
         spread_moment=lines.spread.total(1.0 * alive),
         data_moments=data_moments,
+        flux=flux,
         noise_tally=solved.noise_tally,
         scale_tally=solved.scale_tally,
-        census=Census.of(
-            solved.signal[alive],
-            lines.scale[alive],
-            lines.noise[alive],
-            np.exp(solved.log_noise[alive]),
-        ),
+        census=census,
     )

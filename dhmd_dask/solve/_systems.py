@@ -1,4 +1,4 @@
-"""The small linear system of each line: (Π / scale_i + precision_i M_i) x_i = b_i."""
+"""The small linear system of each line: (Π / scale_i + precision_i M_i) x_i = precision_i y_i."""
 
 from typing import Protocol
 
@@ -6,23 +6,26 @@ import numpy as np
 import scipy.linalg
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._spread import Spread
+from dhmd_dask.solve._stacks import Cholesky, diagonals
 
 
 class Systems(Protocol):
-    def solve(self, precision: Array, scale: Array, right: Array) -> Array: ...
+    def solve(self, precision: Array, scale: Array, field: Array) -> Array: ...
 
     def inverse(self, precision: Array, scale: Array) -> Spread: ...
 
 
-def systems(prior: Array, matrices: Array, typical: float, rounding: float) -> Systems:
-    """`typical` is the usual precision times scale; `rounding` is that of the matrices."""
-    if len(matrices) == 1:
-        return SharedSystems(prior, matrices[0], typical)
-    return _SeparateSystems(prior, matrices, rounding)
+def systems(prior: Array, stack: Array, typical: float, covariance: Covariance | None) -> Systems:
+    """`typical` is the usual precision."""
+    if stack.shape[2] > 1:
+        return _Separate(prior, stack)
+    shared = _Shared(prior, stack[:, :, 0].astype(float), typical)
+    return shared if covariance is None else _Correlated(shared, covariance)
 
 
-class SharedSystems:
+class _Shared:
     """All lines have one M, so one change of basis makes every system diagonal."""
 
     def __init__(self, prior: Array, matrix: Array, typical: float) -> None:
@@ -30,43 +33,72 @@ class SharedSystems:
         metric = prior + typical * matrix
         unit = 1 / np.sqrt(np.maximum(np.diag(metric), 1e-300))
         balance = np.outer(unit, unit)
-        ridge = 1e-14 * len(unit) * np.eye(len(unit))
-        self.basis = unit[:, None] * _axes(prior * balance, metric * balance + ridge)
-        self.prior = np.maximum(np.vecdot(self.basis, prior @ self.basis, axis=0), 0)
+        metric = metric * balance + 1e-14 * len(unit) * np.eye(len(unit))
+        axes = scipy.linalg.eigh(prior * balance, metric)[1] if len(unit) else metric
+        self.basis = unit[:, None] * axes
+        self.prior = np.vecdot(self.basis, prior @ self.basis, axis=0).clip(0)
         self.data = np.vecdot(self.basis, matrix @ self.basis, axis=0).clip(1e-30 / typical)
 
-    def solve(self, precision: Array, scale: Array, right: Array) -> Array:
-        return (right @ self.basis * self._inverses(precision, scale)) @ self.basis.T
+    def solve(self, precision: Array, scale: Array, field: Array) -> Array:
+        gains = self.inverse(precision, scale).core.T * precision[:, None]
+        return (field @ self.basis * gains) @ self.basis.T
 
     def inverse(self, precision: Array, scale: Array) -> Spread:
-        return Spread(self.basis, self._inverses(precision, scale))
+        return Spread(
+            self.basis, 1 / (self.prior[:, None] / scale + self.data[:, None] * precision)
+        )
 
-    def _inverses(self, precision: Array, scale: Array) -> Array:
-        return 1 / (self.prior / scale[:, None] + precision[:, None] * self.data)
 
+class _Correlated:
+    """Along each shared axis x = (π Ξ + m)⁻¹ y: one shifted solve, and no square root of Ξ."""
 
-class _SeparateSystems:
-    def __init__(self, prior: Array, matrices: Array, rounding: float) -> None:
-        self._prior, self._matrices = prior, matrices
-        diagonal = np.diagonal(matrices, axis1=1, axis2=2)
-        # Rounding can make M indefinite where a line has fewer entries than slots, or none.
-        self._ridge = 4 * rounding * diagonal + 1e-12 * (diagonal == 0) * diagonal.mean(0) + 1e-300
+    def __init__(self, shared: _Shared, covariance: Covariance) -> None:
+        self._shared, self._covariance = shared, covariance
 
-    def solve(self, precision: Array, scale: Array, right: Array) -> Array:
-        matrices = self._assembled(precision, scale)
-        return np.linalg.solve(matrices, (right / precision[:, None])[:, :, None])[:, :, 0]
+    def solve(self, precision: Array, scale: Array, field: Array) -> Array:
+        basis, stiffness = self._shared.basis, self._stiffness(precision, scale)
+        return (
+            self._covariance.solve(field @ basis, self._shared.data / stiffness)
+            / stiffness
+            @ basis.T
+        )
 
     def inverse(self, precision: Array, scale: Array) -> Spread:
-        inverses = np.linalg.inv(self._assembled(precision, scale))
-        inverses /= precision[:, None, None]
+        """Sums over the lines are exact. They are shared out as if the lines were independent."""
+        spectrum, level = self._covariance.spectrum(), self._level(precision)
+        stiffness = self._stiffness(precision, scale)
+        resolvent = 1 / (np.outer(stiffness, spectrum.values) + self._shared.data[:, None])
+        core = self._shared.inverse(precision, scale).core
+        core *= (level * resolvent @ (spectrum.weights * spectrum.values) / core.mean(1))[:, None]
+        boost = len(precision) * (resolvent @ spectrum.weights) / (core @ precision)
+        return Spread(self._shared.basis, core, boost)
+
+    def _level(self, precision: Array) -> float:
+        """Ξ over the covariance as given."""
+        return float(1 / np.median(precision * self._covariance.diagonal()))
+
+    def _stiffness(self, precision: Array, scale: Array) -> Array:
+        flattest = 1e-14 * self._shared.data / self._covariance.spectrum().mean()
+        return np.maximum(self._shared.prior * self._level(precision) / scale[0], flattest)
+
+
+class _Separate:
+    def __init__(self, prior: Array, stack: Array) -> None:
+        self._prior, self._stack = prior.astype(stack.dtype), stack
+        diagonal = diagonals(stack)
+        # The offset of a line with no data has neither evidence nor a prior.
+        self._ridge = (diagonal == 0) * (np.diag(prior) == 0) * (1e-6 * diagonal.mean(0) + 1e-30)
+
+    def solve(self, precision: Array, scale: Array, field: Array) -> Array:
+        return self._factored(precision, scale).solve(field)
+
+    def inverse(self, precision: Array, scale: Array) -> Spread:
+        inverses = self._factored(precision, scale).inverse()
+        inverses /= precision.astype(inverses.dtype)
         return Spread(np.eye(len(self._prior)), inverses)
 
-    def _assembled(self, precision: Array, scale: Array) -> Array:
-        matrices = self._prior / (scale * precision)[:, None, None]
-        matrices += self._matrices
-        np.einsum("iaa->ia", matrices)[...] += self._ridge
-        return matrices
-
-
-def _axes(matrix: Array, metric: Array) -> Array:
-    return scipy.linalg.eigh(matrix, metric, check_finite=False)[1] if len(matrix) else matrix
+    def _factored(self, precision: Array, scale: Array) -> Cholesky:
+        stack = self._prior[:, :, None] / (scale * precision).astype(self._stack.dtype)
+        stack += self._stack
+        diagonals(stack)[...] += self._ridge
+        return Cholesky(stack)

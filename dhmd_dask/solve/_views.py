@@ -6,17 +6,17 @@ or columns, and that the matched view therefore ignores.
 """
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve._band import column_totals, product
 from dhmd_dask.solve._census import Additive, Histogram
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._outliers import THRESHOLD
-from dhmd_dask.solve._rows import Slab, SolvedRows
+from dhmd_dask.solve._rows import SolvedRows
+from dhmd_dask.solve._slab import Slab, column_totals, product
 
 _LEAD_LINES = 4
 _KEPT_INFORMATION = 0.96
@@ -27,7 +27,6 @@ _LOUD_SHARE, _LOUD_LEAST = 0.03, 40
 class View:
     matched: bool = False
     row_shift: float = 0.0
-    column_shift: float = 0.0
     most_signal: float = np.inf
     least_signal: float = 0.0
     least_noise: float = 0.0
@@ -46,22 +45,31 @@ def saturated(signal: Array, shift: float) -> Array:
 
 def capped(signal: Array) -> Array:
     """A few very quiet lines would set the edge alone, so they count like the next quietest."""
-    lead = min(_LEAD_LINES, 1 + np.count_nonzero(signal) // 4)
+    lead = min(_LEAD_LINES, 1 + len(signal) // 4)
     return np.minimum(signal, np.partition(signal, -lead)[-lead])
 
 
-def matched_view(model: Model, column_signal: Array, *, thrifty: bool) -> View:
+def critical_shifts(
+    rows: Array, row_count: Array, columns: Array, column_count: Array
+) -> tuple[float, float]:
+    """α and β at the critical strength, from each side's signal-to-noise ratios."""
+    critical = 1 / np.sqrt((row_count @ rows**2) * (column_count @ columns**2))
+    return critical * (column_count @ columns), critical * (row_count @ rows)
+
+
+def matched_view(model: Model, *, thrifty: bool) -> View:
     """A thrifty view leaves out the noisy rows, which cost as much as any and tell little."""
-    histogram = model.census.signal
+    histogram, independent = model.census.signal, model.row_spectrum is None
     most = histogram.quantile(1 - min(_LEAD_LINES / histogram.size, 0.25))
+    most = most if independent else np.inf
     signal, count = histogram.classes()
-    signal, column_signal = np.minimum(signal, most), capped(column_signal)
-    critical = 1 / np.sqrt((count @ signal**2) * (column_signal @ column_signal))
-    row_shift = critical * column_signal.sum()
+    signal = np.minimum(signal, most)
+    columns, column_count = model.column_signal
+    columns = columns if model.column_covariance else capped(columns)
+    row_shift = critical_shifts(signal, count, columns, column_count)[0]
     information = np.cumsum(count * saturated(signal, row_shift) ** 2)
     first = np.searchsorted(information, (1 - _KEPT_INFORMATION) * information[-1])
-    least = 0.95 * signal[first] if thrifty else 0.0
-    return View(True, row_shift, critical * (count @ signal), most, least)
+    return View(True, row_shift, most, 0.95 * signal[first] if thrifty and independent else 0.0)
 
 
 def loud_view(model: Model) -> View:
@@ -89,13 +97,25 @@ class Sketch(Additive):
 class ViewedRows:
     """Gathers the scaled rows of a band, so that its Gram matrix is one large product."""
 
-    def __init__(self, view: View, probe: Array | None) -> None:
-        self._view, self._probe = view, probe
+    def __init__(self, view: View, probe: Array | None, model: Model) -> None:
+        self._view, self._probe, self._model = view, probe, model
         self._rows: list[Array] = []
         self._parts: list[Sketch] = []
 
-    def add(self, slab: Slab, solved: SolvedRows, model: Model) -> None:
-        view, weights, lines = self._view, slab.weights, solved.lines
+    def add(self, slab: Slab, solved: SolvedRows) -> None:
+        scores = solved.lines.mean[:, int(self._model.offset == "row") :]
+        make = self._correlated if slab.covariance else self._independent
+        self._parts.append(make(slab, solved, scores))
+
+    def sketch(self) -> Sketch:
+        total = reduce(operator.add, self._parts)
+        if not self._rows:
+            return total
+        rows = np.concatenate(self._rows, dtype=np.float32)
+        return replace(total, product=rows.T @ rows)
+
+    def _independent(self, slab: Slab, solved: SolvedRows, scores: Array) -> Sketch:
+        view, weights, lines = self._view, solved.weights, solved.lines
         chosen = (lines.count > 0) & (solved.signal >= view.least_signal)
         index = np.flatnonzero(chosen & (lines.noise >= view.least_noise))
         fill = weights.total[index] / weights.width
@@ -107,30 +127,50 @@ class ViewedRows:
         if weights.entry is not None:
             rows *= weights.entry[index]
         rows *= gain.astype(rows.dtype)[:, None]
-        scores = (gain * fill)[:, None] * lines.mean[index, int(model.offset == "row") :]
+        scores = (gain * fill)[:, None] * scores[index]
+        image = np.zeros(())
         if self._probe is None:
             self._rows.append(rows)
-        self._parts.append(
-            Sketch(
-                product=np.zeros(()) if self._probe is None else _times_gram(rows, self._probe),
-                diagonal=column_totals(np.ones(len(rows)), np.square(rows)),
-                expected=weights.down_columns(weight),
-                cross=product(rows.T, scores),
-                inner=scores.T @ scores,
-                signal=Histogram.of(solved.signal[index]),
-            )
+        else:
+            image = product(rows.T, product(rows, self._probe))
+        return Sketch(
+            product=image,
+            diagonal=column_totals(np.ones(len(rows)), np.square(rows)),
+            expected=weights.down_columns(weight),
+            cross=product(rows.T, scores),
+            inner=scores.T @ scores,
+            signal=Histogram.of(solved.signal[index]),
         )
 
-    def sketch(self) -> Sketch:
-        total = reduce(operator.add, self._parts)
-        if self._probe is not None:
-            return total
-        rows = np.concatenate(self._rows, dtype=np.float32)
-        return Sketch(rows.T @ rows, *list(vars(total).values())[1:])
+    def _correlated(self, slab: Slab, solved: SolvedRows, scores: Array) -> Sketch:
+        covariance, shift, rows = slab.covariance, self._view.row_shift, slab.values
+        assert covariance is not None
+        level = float(1 / np.median(solved.precision * covariance.diagonal()))
+
+        def weighted(thin: Array) -> Array:
+            """G1² = (Ξ (α + Ξ))⁻¹."""
+            return covariance.solve(covariance.solve(thin, shift / level)) / level**2
+
+        width = rows.shape[1]
+        if self._probe is None:
+            parts = np.array_split(rows, -(-rows.size // 2**21), axis=1)
+            image = np.hstack([product(rows.T, weighted(part)) for part in parts])
+        else:
+            image = product(rows.T, weighted(product(rows, self._probe)))
+        signal = correlated_signal(self._model, len(rows), level)
+        expected = np.full(width, signal.counts @ self._view.row_weight(signal.means))
+        filtered = weighted(scores)
+        return Sketch(
+            image, expected, expected, product(rows.T, filtered), scores.T @ filtered, signal
+        )
 
 
-def _times_gram(rows: Array, probe: Array) -> Array:
-    return product(rows.T, product(rows, probe))
+def correlated_signal(model: Model, n_rows: int, level: float) -> Histogram:
+    """For correlated rows, the eigenvalues of the precision stand for the rows' own."""
+    assert model.row_spectrum is not None
+    return Histogram.of(
+        1 / (level * model.row_spectrum.values), n_rows * model.row_spectrum.weights
+    )
 
 
 def _with_outliers_at_threshold(slab: Slab, solved: SolvedRows, index: Array) -> Array:
@@ -139,9 +179,8 @@ def _with_outliers_at_threshold(slab: Slab, solved: SolvedRows, index: Array) ->
     among = np.isin(outliers.row, index)
     row, column = outliers.row[among], outliers.column[among]
     precision = solved.precision[row]
-    if slab.weights.entry is not None:
-        precision = precision * slab.weights.entry[row, column]
-    rows[np.searchsorted(index, row), column] = (
-        THRESHOLD * outliers.sign[among] / np.sqrt(precision)
-    )
+    if solved.weights.entry is not None:
+        precision = precision * solved.weights.entry[row, column]
+    size = THRESHOLD * outliers.sign[among] / np.sqrt(precision)
+    rows[np.searchsorted(index, row), column] = size
     return rows

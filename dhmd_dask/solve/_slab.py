@@ -1,0 +1,147 @@
+"""Rows of a band in units of their columns' noise, with the weight of each entry."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from scipy.linalg.blas import get_blas_funcs
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.noise import Covariance
+from dhmd_dask.solve._band import Band
+from dhmd_dask.solve._model import Model
+
+_SINGLE_PRECISION_RANGE = 1e4
+_PSEUDO_COUNTS = 2
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The stated precision over the columns' typical one: `row` times `entry`, if there is one."""
+
+    row: Array
+    entry: Array | None
+    width: int
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def of(cls, band: Band, model: Model) -> "Weights":
+        (n, d), dtype = band.values.shape, np.dtype(model.dtype)
+        row, column, entries = np.ones(n), 1 / model.stated, []
+        for factor in band.ivar:
+            if factor.dtype == bool and factor.all():
+                continue
+            if factor.shape[1] == 1 and factor.all():
+                row = row * factor[:, 0]
+            elif len(factor) == 1:
+                column = column * factor[0]
+            else:
+                entries.append(factor)
+        if model.quantum:
+            row = row / _mean_count(band, model.quantum)
+        if 0 < column.max() <= column.min() * (1 + 1e-6) and not entries:
+            return cls(row * column[0], None, d, dtype)
+        # Only the product is sure to be within the range of float32.
+        typical = np.exp(np.log(row).mean())
+        entry = np.empty((n, d), dtype)
+        np.multiply(reduce(np.multiply, entries or [np.ones((1, 1))]), column * typical, out=entry)
+        if entry.max() > _SINGLE_PRECISION_RANGE:
+            entry = entry.astype(float, copy=False)
+        return cls(row / typical, entry, d, entry.dtype)
+
+    @cached_property
+    def seen(self) -> Array | None:
+        return None if self.entry is None else (self.entry > 0).astype(self.dtype)
+
+    @cached_property
+    def count(self) -> Array:
+        """The number of observed entries in each row."""
+        if self.seen is None:
+            return np.full(len(self.row), float(self.width))
+        return row_totals(self.seen)
+
+    @cached_property
+    def total(self) -> Array:
+        """The sum of `entry` over each row."""
+        return self.count if self.entry is None else row_totals(self.entry)
+
+    @cached_property
+    def usual(self) -> Array:
+        """The mean of `entry` over each row's observed entries."""
+        return np.where(self.count > 0, self.total / np.maximum(self.count, 1), 1)
+
+    def times(self, values: Array, out: Array | None = None) -> Array:
+        return values if self.entry is None else np.multiply(values, self.entry, out=out)
+
+    def squares(self, values: Array) -> Array:
+        squares = np.square(values)
+        return self.times(squares, out=squares)
+
+    def masked(self, values: Array) -> Array:
+        return values if self.seen is None else values * self.seen
+
+    def down_columns(self, per_row: Array) -> Array:
+        """Σ_i entry_ij per_row_i, for each column j."""
+        if self.entry is None:
+            return np.full(self.width, per_row.sum())
+        return column_totals(per_row, self.entry)
+
+    def of_rows(self, index: Array) -> Array:
+        if self.entry is None:
+            return np.ones((len(index), self.width))
+        return self.entry[index].astype(float)
+
+
+@dataclass(frozen=True)
+class Slab:
+    values: Array
+    """The data less a rough mean. Solving turns them into the residual, in place."""
+    design: Array
+    """The columns' means, in the same units and less the same rough mean."""
+    anchor: Array
+    """Each row's rough mean, where rows have one."""
+    weights: Weights
+    covariance: Covariance | None
+
+    @classmethod
+    def of(cls, band: Band, model: Model) -> "Slab":
+        values, design, weights = band.values, model.columns.mean.copy(), Weights.of(band, model)
+        anchor: Array = np.zeros((1, 1), values.dtype)
+        if model.offset == "column":
+            anchor = design[None, :, 0].astype(values.dtype)
+            design[:, 0] -= anchor[0]
+        elif model.offset == "row":
+            rough = weights.masked(values).sum(1, dtype=float) / np.maximum(weights.count, 1)
+            anchor = rough.astype(values.dtype)[:, None]
+        # In the data's own precision this is exact for small variations about a large offset.
+        scaled = np.subtract(values, anchor, dtype=np.result_type(values, weights.dtype), order="C")
+        root = np.sqrt(model.column_precision)
+        scaled *= root.astype(scaled.dtype)
+        row_anchor = anchor[:, 0].astype(float) * (model.offset == "row")
+        scaled = scaled.astype(weights.dtype, copy=False)
+        return cls(scaled, design * root[:, None], row_anchor, weights, band.covariance)
+
+    def subtract(self, scores: Array) -> None:
+        if scores.size:
+            gemm = get_blas_funcs("gemm", [self.values])
+            gemm(-1, self.design, scores.T, 1, self.values.T, overwrite_c=True)
+
+
+def product(matrix: Array, thin: Array) -> Array:
+    """matrix @ thin, worked in the matrix's precision and returned in double."""
+    return (matrix @ thin.astype(matrix.dtype, copy=False)).astype(float, copy=False)
+
+
+def row_totals(matrix: Array) -> Array:
+    return product(matrix, np.ones(matrix.shape[1]))
+
+
+def column_totals(per_row: Array, matrix: Array) -> Array:
+    return product(matrix.T, per_row)
+
+
+def _mean_count(band: Band, quantum: float) -> Array:
+    """The variance of counts is their rate, which a row's total gives better than its scatter."""
+    seen = np.broadcast_to(band.observed(), band.values.shape).sum(1)
+    return (row_totals(np.abs(band.values)) / quantum + _PSEUDO_COUNTS) / np.maximum(seen, 1)
