@@ -1,8 +1,9 @@
 """The user's data and stated noise, as bands for the engine."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypedDict
 
 import xarray as xr
@@ -24,54 +25,64 @@ class Inputs(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Problem:
-    layout: io.Layout
-    bands: engine.Bands
+    survey: io.Survey
+    covariances: Mapping[engine.Axes, Covariance]
+    """By the axes of their side."""
     stated: bool
     """Whether the size of the noise is stated, and not only its pattern along one side."""
-    column_covariance: Covariance | None
-    """Of the side that is not streamed, if it is correlated."""
+    model_dims: tuple[Hashable, ...] | None = None
+    """For new samples, the feature dimensions in the order that the model has them."""
 
     @classmethod
     def of(cls, data: Any, inputs: Inputs, fitted: xr.DataArray | None = None) -> "Problem":
-        """With `fitted`, a per-feature array of a model, the data are new samples for that model."""
+        """With `fitted`, a per-feature array of a model, the data are new samples for it."""
         options: dict[str, Any] = dict(inputs)
-        covariances = {name: options.pop(name, None) for name in ("row_cov", "column_cov")}
+        given = {name: options.pop(name, None) for name in ("row_cov", "column_cov")}
         survey = io.open_survey(data, min_samples=2 if fitted is None else 1, **options)
         layout = survey.layout
-        feature_dims: tuple[Hashable, ...] = layout.feature_dims
         if fitted is not None:
             layout.require_features(fitted)
-            feature_dims = fitted.dims
+        sides = layout.sample_axes, layout.feature_axes
+        covariances = {
+            axes: as_covariance(value, math.prod(layout.shape[axis] for axis in axes), name)
+            for (name, value), axes in zip(given.items(), sides, strict=True)
+            if value is not None
+        }
+        stated = survey.ivar is not None or survey.sigma is not None or len(covariances) == 2
+        return cls(survey, covariances, stated, None if fitted is None else fitted.dims)
 
-        noise: list[tuple[engine.NoiseKind, Any]] = []
-        if survey.ivar is not None:
-            noise.append(("ivar", survey.ivar))
-        if survey.sigma is not None:
-            noise.append(("sigma", survey.sigma))
-        stated = bool(noise) or all(value is not None for value in covariances.values())
-        correlated = {}
-        for (name, value), axes in zip(
-            covariances.items(), (layout.sample_axes, layout.feature_axes), strict=True
-        ):
-            if value is not None:
-                shape = [size if axis in axes else 1 for axis, size in enumerate(layout.shape)]
-                covariance = as_covariance(value, math.prod(shape), name)
-                noise.append(("ivar", 1 / covariance.diagonal().reshape(shape)))
-                if not isinstance(covariance, Diagonal):
-                    correlated[axes] = covariance
-
-        # A covariance is over its side's lines in order, so only the first axis may be cut.
-        stored = list(engine.stored_chunks(survey.values))
-        for axis in (axis for axes in correlated for axis in axes[1:]):
-            stored[axis] = (layout.shape[axis],)
-        sides = layout.sample_axes, tuple(map(layout.dims.index, feature_dims))
-        plan = engine.plan(tuple(stored), sides, may_swap=fitted is None)
-        label = "the data" if layout.name is None else f"variable {layout.name!r}"
-        kinds = tuple(kind for kind, _ in noise)
-        cutter = engine.Cutter(plan, kinds, layout.dims, label, correlated.get(plan.row_axes))
-        bands = engine.Bands.of([survey.values, *(source for _, source in noise)], cutter)
-        return cls(layout, bands, stated, correlated.get(plan.column_axes))
+    @property
+    def layout(self) -> io.Layout:
+        return self.survey.layout
 
     @property
     def rows_are_samples(self) -> bool:
-        return self.bands.plan.row_axes == self.layout.sample_axes
+        return self.plan.row_axes == self.layout.sample_axes
+
+    def correlated(self, axes: engine.Axes) -> Covariance | None:
+        covariance = self.covariances.get(axes)
+        return None if isinstance(covariance, Diagonal) else covariance
+
+    @cached_property
+    def plan(self) -> engine.Plan:
+        layout, stored = self.layout, list(engine.stored_chunks(self.survey.values))
+        # A covariance is over its side's lines in order, so only the first axis may be cut.
+        for axes in filter(self.correlated, self.covariances):
+            for axis in axes[1:]:
+                stored[axis] = (layout.shape[axis],)
+        features = tuple(map(layout.dims.index, self.model_dims or layout.feature_dims))
+        sides = layout.sample_axes, features
+        return engine.plan(tuple(stored), sides, may_swap=self.model_dims is None)
+
+    @cached_property
+    def bands(self) -> engine.Bands:
+        survey, layout = self.survey, self.layout
+        noise: list[tuple[engine.NoiseKind, Any]] = [("ivar", survey.ivar), ("sigma", survey.sigma)]
+        for axes, covariance in self.covariances.items():
+            shape = [size if axis in axes else 1 for axis, size in enumerate(layout.shape)]
+            noise.append(("ivar", 1 / covariance.diagonal().reshape(shape)))
+        noise = [(kind, source) for kind, source in noise if source is not None]
+        label = "the data" if layout.name is None else f"variable {layout.name!r}"
+        kinds, rows = tuple(kind for kind, _ in noise), self.correlated(self.plan.row_axes)
+        cutter = engine.Cutter(self.plan, kinds, layout.dims, label, rows)
+        return engine.Bands.of([survey.values, *(source for _, source in noise)], cutter)

@@ -9,6 +9,7 @@ import xarray as xr
 
 from dhmd_dask import _result, engine, io, solve
 from dhmd_dask._fitted import Fitted
+from dhmd_dask._fitting import fitted
 from dhmd_dask._problem import Inputs, Problem
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
@@ -61,8 +62,7 @@ class Denoiser:
 
     def fit_denoise(self, data: Any, **inputs: Unpack[Inputs]) -> xr.Dataset:
         """Fit, and denoise the same data, allowing for each sample's own part in the fit."""
-        problem = Problem.of(data, inputs)
-        return self._assemble(problem, self._fit(problem))
+        return self._assemble(*self._fit(Problem.of(data, inputs)))
 
     def denoise(self, data: Any, **inputs: Unpack[Inputs]) -> xr.Dataset:
         """Denoise samples that were not part of the fit. The result is lazy."""
@@ -150,28 +150,21 @@ class Denoiser:
             raise NotFittedError("this Denoiser has no model yet; call fit or load first")
         return self._state
 
-    def _fit(self, problem: Problem) -> solve.Readout:
-        """Returns the read-out for the same data."""
-        offset: solve.Side = "column" if problem.rows_are_samples else "row"
-        passes = engine.Passes(problem.bands, self.progress)
-        settings = solve.Settings(
-            offset if self.center else None,
-            self.max_components,
-            self.random_state,
-            problem.bands.cutter.row_covariance,
-            problem.column_covariance,
+    def _fit(self, problem: Problem) -> tuple[Problem, solve.Readout]:
+        """Returns what it takes to denoise the same data."""
+        outcome = fitted(
+            problem,
+            center=self.center,
+            n_modes=None if self.n_components == "auto" else self.n_components,
+            most_components=self.max_components,
+            seed=self.random_state,
+            progress=self.progress,
         )
-        fit = passes.fit(settings)
-        features = None
-        if not problem.rows_are_samples:
-            features = passes.table(solve.Readout(fit.model, np.eye(fit.model.slots)))
-        n_modes = None if self.n_components == "auto" else self.n_components
-        learned = solve.Learned.of(fit, settings, features, n_modes, problem.stated)
         names = "n_components", "max_components", "center", "random_state"
         options = {name: getattr(self, name) for name in names}
-        labelled = _result.feature_variables(problem, learned)
-        self._state = Fitted(learned, labelled, options, passes.count)
-        return learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
+        labelled = _result.feature_variables(problem, outcome.learned)
+        self._state = Fitted(outcome.learned, labelled, options, outcome.n_passes)
+        return outcome.problem, outcome.readout
 
     def _new_samples(self, data: Any, inputs: Inputs) -> tuple[Problem, solve.Readout]:
         problem = Problem.of(data, inputs, self._fitted.features["column_mean"])

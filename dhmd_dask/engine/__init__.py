@@ -4,6 +4,16 @@ from dhmd_dask.engine._bands import Bands
 from dhmd_dask.engine._cluster import Progress
 from dhmd_dask.engine._cutter import Cutter, NoiseKind
 from dhmd_dask.engine._passes import Passes
-from dhmd_dask.engine._plan import Plan, plan, stored_chunks
+from dhmd_dask.engine._plan import Axes, Plan, plan, stored_chunks
 
-__all__ = ["Bands", "Cutter", "NoiseKind", "Passes", "Plan", "Progress", "plan", "stored_chunks"]
+__all__ = [
+    "Axes",
+    "Bands",
+    "Cutter",
+    "NoiseKind",
+    "Passes",
+    "Plan",
+    "Progress",
+    "plan",
+    "stored_chunks",
+]

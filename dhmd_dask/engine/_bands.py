@@ -16,7 +16,7 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.engine._cluster import active_client, require_room
 from dhmd_dask.engine._cutter import Cutter, float_type
 from dhmd_dask.engine._plan import Chunks, Plan
-from dhmd_dask.engine._threads import one_blas_thread
+from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve import Readout
 
@@ -118,7 +118,7 @@ def _on_band(
     function: Callable[..., Any], cutter: Cutter, argument: Any, *blocks: Any, block_id: Any = None
 ) -> Array:
     box = np.empty((1,) * len(block_id), object)
-    with one_blas_thread():
+    with tuned_process():
         box[(0,) * box.ndim] = function(argument, cutter.band(blocks, block_id))
     return box
 

@@ -10,7 +10,7 @@ from dhmd_dask import solve
 from dhmd_dask.engine._bands import Bands
 from dhmd_dask.engine._cluster import Progress, run
 from dhmd_dask.engine._plan import entries
-from dhmd_dask.engine._threads import one_blas_thread
+from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.errors import InputError
 from dhmd_dask.solve import Band, Fit, Model, Readout, Request, Settings, Summary, Table
 
@@ -19,10 +19,10 @@ _FAN_IN = 4
 
 
 class Passes:
-    def __init__(self, bands: Bands, progress: Progress | None) -> None:
+    def __init__(self, bands: Bands, progress: Progress | None, count: int = 0) -> None:
         self._progress = progress
         self._bands = bands.persisted() if bands.plan.in_memory else bands
-        self.count = int(bands.plan.in_memory)
+        self.count = count + bands.plan.in_memory
         """No band was read more often than this."""
 
     def fit(self, settings: Settings) -> Fit:
@@ -33,7 +33,7 @@ class Passes:
         model = self._pilot(settings, _PILOT_BANDS) or self._pilot(settings, None)
         if model is None:
             raise _too_little(self._bands.cutter.label)
-        with one_blas_thread():
+        with tuned_process():
             return solve.converge(self, model, settings, solve.OUT_OF_CORE)
 
     def summarise(self, request: Request) -> Summary:
@@ -59,7 +59,9 @@ class Passes:
         runs = self._bands.map(_runs, max(rows // plan.n_columns // count, 2), "sample")
         chosen = ((np.arange(count) + 0.5) / count * math.prod(grid)).astype(int)
         blocks = [runs.blocks[np.unravel_index(index, grid)] for index in chosen]
-        model: Model | None = self._run(dask.delayed(_pilot)(blocks, settings), None, "pilot")
+        model: Model | None = self._run(
+            dask.delayed(_pilot)(blocks, settings, plan.matrix_shape[0]), None, "pilot"
+        )
         return model
 
     def _run(self, result: Any, steps: Any, label: str) -> Any:
@@ -82,10 +84,10 @@ def _runs(n_rows: int, band: Band) -> Band:
     return Band.stacked([band.run(start, start + length) for start in np.unique(starts)])
 
 
-def _pilot(boxes: list[Any], settings: Settings) -> Model | None:
+def _pilot(boxes: list[Any], settings: Settings, n_rows: int) -> Model | None:
     sample = Band.stacked([box.item() for box in boxes])
-    with one_blas_thread():
-        return solve.fit_pilot(sample, settings) if _is_matrix(sample) else None
+    with tuned_process():
+        return solve.fit_pilot(sample, settings, n_rows) if _is_matrix(sample) else None
 
 
 def _fit_whole(arguments: tuple[Settings, str], band: Band) -> Fit:

@@ -43,6 +43,10 @@ class Plan:
         return tuple(self.shape[axis] for axis in self.row_axes)
 
     @property
+    def matrix_shape(self) -> tuple[int, int]:
+        return math.prod(self.row_shape), self.n_columns
+
+    @property
     def n_columns(self) -> int:
         return math.prod(self.shape[axis] for axis in self.column_axes)
 

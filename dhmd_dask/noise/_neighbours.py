@@ -1,7 +1,8 @@
-"""Short-range correlation of the noise along ordered axes, from the residual's own.
+"""Short-range correlation of the noise along ordered axes, from that of the residual.
 
-A smooth signal that is not yet fitted also correlates neighbours. It is told from noise by shape:
-the correlation of noise falls fastest at short lags, and that of a smooth signal at long ones.
+Signal that is not yet fitted also correlates neighbours, and to call it noise would erase it. Two
+marks tell it apart: its correlation falls fastest at long lags, or slowly above a white floor,
+where that of noise falls fastest at short ones.
 """
 
 from dataclasses import dataclass, field
@@ -9,13 +10,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.noise._autoregressive import AR, yule_walker
 from dhmd_dask.theory import Spectrum
 
 LAGS = 8
 _REACH = 128
 _SIGNIFICANCE = 5.0
 _SLOWEST_DECAY = 0.96
+_SHORT_RANGE_DECAY, _WHITE_EXCESS = 0.7, 1.7
 _CLEAR = 0.05
+_WHITE_FLOOR = 0.003
 
 
 @dataclass(frozen=True)
@@ -24,55 +28,70 @@ class Correlation:
 
     lags: Array = field(default_factory=lambda: np.zeros((0, _REACH)))
     """For each axis, the correlation at lags 1, 2, ...; zero where none is clearly there."""
-    uncertainty: float = 0.0
-    """The relative standard error of its largest eigenvalue."""
+    error: float = 0.0
+    """The standard error of each."""
 
     @classmethod
     def measured(cls, products: Array, pairs: Array) -> "Correlation":
-        """From sums of residual products, and their numbers of terms, by axis and lag from 0."""
-        lags, variance = np.zeros((len(pairs), _REACH)), 0.0
-        for axis in np.flatnonzero((pairs.min(1) > 0.1 * pairs[:, 0]) & (products[:, 0] > 0)):
+        """From sums of residual products, and of the weights of their terms, by axis and lag.
+
+        Gaps and uneven weights dilute the correlation. Its shape is judged without that dilution.
+        """
+        lags, largest_error = np.zeros((len(pairs), _REACH)), 0.0
+        for axis in np.flatnonzero((pairs.min(1) > 0.02 * pairs[:, 0]) & (products[:, 0] > 0)):
             covariance = products[axis] / pairs[axis]
             error = pairs[axis].min() ** -0.5
             noise = _noise_part(covariance / covariance[0], error)
             if np.abs(noise).max() > _SIGNIFICANCE * error:
-                lags[axis], variance = noise, variance + 4 * LAGS * error**2
-        return cls(lags, float(np.sqrt(variance)))
+                lags[axis] = noise * min(pairs[axis, 1] / pairs[axis, 0], 1)
+                largest_error = max(error, largest_error)
+        return cls(lags, largest_error)
 
     @property
     def clear(self) -> bool:
+        """Whether it is large enough to be worth a noise model of its own."""
         return bool(np.abs(self.lags).max(initial=0) > _CLEAR)
 
     def spectrum(self) -> Spectrum:
         """The eigenvalues, on the safe side of their uncertainty."""
-        values, weights = np.array([1 + 2 * self.uncertainty]), np.ones(1)
+        values, weights = np.array([1 + 4 * np.sqrt(LAGS) * self.error]), np.ones(1)
         for lags in self.lags[self.lags.any(1)]:
             density = (2 * np.fft.rfft(np.r_[0.5, lags], 4 * _REACH).real).clip(0.01)
             axis = Spectrum(density).compressed(24)
             values, weights = np.outer(values, axis.values), np.outer(weights, axis.weights)
         return Spectrum(values.ravel(), weights.ravel()).compressed(24)
 
-    def widening(self, smoothness: Array) -> Array:
-        """The noise variance along vectors whose own correlations, by axis and lag, are given."""
-        decay = (smoothness[:, -1] / np.maximum(smoothness[:, -2], 1e-9)).clip(0, 1)
-        beyond = np.arange(1, _REACH - LAGS + 1)[:, None]
-        tail = smoothness[:, -1:] * decay[:, None] ** beyond
-        own = np.concatenate([smoothness[:, 1:], tail], axis=1)
-        return np.maximum(1 + 2 * np.einsum("al,als->as", self.lags, own), 0.01).prod(0)
+    def autoregression(self, size: int) -> AR | None:
+        """The simplest process with this correlation along a single axis, if there is one."""
+        fits = [fit for fit, _ in yule_walker(np.r_[1 + _WHITE_FLOOR, self.lags[0, :LAGS]])[1:]]
+        needed = [fit for fit in fits if abs(fit[-1]) > max(3 * self.error, 0.005)]
+        return AR(needed[-1], size) if needed and len(fits) == LAGS else None
+
+    def blurred(self, own: Array) -> Array:
+        """xᵀ K x at each lag from 0, for vectors whose own correlations are given by axis and lag."""
+        decay = (own[:, -1] / np.maximum(own[:, -2], 1e-9)).clip(0, 1)
+        tail = own[:, -1:] * decay[:, None] ** np.arange(1, _REACH + 1)[:, None]
+        distance = np.abs(np.arange(LAGS + 1)[:, None] - np.arange(-_REACH, _REACH + 1))
+        kernel = np.hstack([self.lags[:, ::-1], np.ones((len(own), 1)), self.lags])
+        return np.einsum("am,alms->als", kernel, np.concatenate([own, tail], axis=1)[:, distance])
 
 
 def _noise_part(correlation: Array, error: float) -> Array:
-    """The correlation at lags 1 to `_REACH`, less any part that a smooth signal explains."""
-    falls = -np.diff(correlation)
+    """The correlation at lags 1 to `_REACH`, less any part that signal explains."""
+    falls, lag = -np.diff(correlation), np.arange(LAGS)
     middle, end = falls[-4:-2].mean(), falls[-2:].mean()
-    beyond, decay = 0.0, 0.0
+    beyond, decay, signal = 0.0, 0.0, None
     if end > _SLOWEST_DECAY**2 * middle > 0:
-        ramp = np.arange(LAGS) + 0.5
-        falls = falls - ramp * (middle + end) / 2 / ramp[-4:].mean()
-        falls[1:4], falls[4:] = falls[1:4].clip(0), 0
-    elif end > error and middle > end:
+        signal = (lag + 0.5) * (middle + end) / 2 / (LAGS - 2)
+    elif middle > end > error:
         decay = np.sqrt(end / middle)
-        beyond = np.clip(1.5 * end * decay**1.5 / (1 - decay), 0, max(correlation[-1], 0))
-        decay = beyond / (beyond + end * decay**0.5)
+        slow = end * decay ** (lag - LAGS + 1.5)
+        if decay > _SHORT_RANGE_DECAY and falls[0] > _WHITE_EXCESS * slow[0]:
+            signal = slow
+        else:
+            beyond = np.clip(1.5 * end * decay**1.5 / (1 - decay), 0, max(correlation[-1], 0))
+            decay = beyond / (beyond + end * decay**0.5)
+    if signal is not None:
+        falls = np.where(lag < LAGS // 2, falls - signal, 0).clip(0)
     near = np.cumsum(falls[::-1])[::-1][1:] + beyond
     return np.r_[near, beyond * decay ** np.arange(_REACH - LAGS + 1)]

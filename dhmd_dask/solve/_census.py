@@ -18,6 +18,13 @@ class Additive:
         own: Any = self
         return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(own)))
 
+    def times(self, factor: float) -> Self:
+        own: Any = self
+        parts = (getattr(self, f.name) for f in fields(own))
+        return type(self)(
+            *(p.times(factor) if isinstance(p, Additive) else p * factor for p in parts)
+        )
+
 
 def _empty() -> Array:
     return np.zeros(_BINS_PER_OCTAVE * _OCTAVES)

@@ -11,6 +11,11 @@ from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._rows import SolvedRows
+from dhmd_dask.solve._slab import row_totals
+
+_NORMAL_KURTOSIS = 4.0
+_MANY, _ENDLESS = 10, 0.2
+_STATED_SLACK = 1.5
 
 
 @dataclass(frozen=True)
@@ -21,46 +26,110 @@ class Lags(Additive):
     pairs: Array
     slot_products: Array
     """The same for each slot of the side's own factor."""
-
-    @classmethod
-    def none(cls) -> "Lags":
-        """For a band with no data; it adds to any other."""
-        return cls(np.zeros((1, LAGS + 1)), np.zeros((1, LAGS + 1)), np.zeros((1, LAGS + 1, 1)))
+    slot_weights: Array
+    """How many lines' worth of white noise the fit absorbs along each slot."""
 
     @property
     def correlation(self) -> Correlation:
-        return Correlation.measured(self.products, self.pairs)
+        """The fit absorbs more than its share of noise that is as smooth as the signal."""
+        own = self._own(np.eye(len(self.slot_weights)))
+        correlation = Correlation.measured(self.products, self.pairs)
+        for _ in range(3 * correlation.lags.any()):
+            blurred = correlation.blurred(own)
+            absorbed = (2 * blurred - blurred[:, :1] * own - own) @ self.slot_weights
+            correlation = Correlation.measured(self.products + absorbed, self.pairs)
+        return correlation
 
-    def widening(self, slot_map: Array) -> Array:
+    def widening(self, correlation: Correlation, slot_map: Array) -> Array:
         """The noise variance along each slot, over that of independent noise."""
+        if not correlation.lags.any():
+            return np.ones(len(slot_map))
+        return correlation.blurred(self._own(slot_map))[:, 0].clip(0.01).prod(0)
+
+    def _own(self, slot_map: Array) -> Array:
         means = (self.slot_products / np.maximum(self.pairs, 1)[:, :, None]) @ (slot_map**2).T
-        return self.correlation.widening(means / np.maximum(means[:, :1], 1e-300))
+        return (means / np.maximum(means[:, :1], 1e-300)).clip(-1, 1)
 
 
-def lags(band: Band, residual: Array, solved: SolvedRows, model: Model) -> tuple[Lags, Lags]:
-    """Along the row axes and along the column axes."""
-    weights, lines = solved.weights, solved.lines
-    fill = weights.total / weights.width
-    root = np.sqrt(solved.precision * fill)
-    unit = (
-        weights.times(residual) * (root / np.maximum(fill, 1e-30)).astype(residual.dtype)[:, None]
-    )
-    precision = model.column_precision * (model.columns.count > 0)
-    scores, loadings = root[:, None] * lines.mean, np.sqrt(precision)[:, None] * model.columns.mean
-    row_shape = (-1, *band.row_shape[1:]) if band.row_shape else (-1,)
-    return (
-        _side(unit, scores, model.columns.spread.total(precision), row_shape),
-        _side(unit.T, loadings, lines.spread.total(root**2), band.column_shape or (-1,)),
-    )
+@dataclass(frozen=True)
+class Texture(Additive):
+    rows: Lags
+    columns: Lags
+    moments: Array
+    """The count of the standardised residuals, and the sums of their squares and fourth powers."""
+
+    @classmethod
+    def of(cls, band: Band, residual: Array, solved: SolvedRows, model: Model) -> "Texture":
+        weights, lines = solved.weights, solved.lines
+        fill = weights.total / weights.width
+        root = np.sqrt(solved.precision * fill)
+        gain = root / np.maximum(fill, 1e-30)
+        unit = weights.times(residual) * gain.astype(residual.dtype)[:, None]
+        precision = model.column_precision * (model.columns.count > 0)
+        scores = root[:, None] * lines.mean
+        loadings = np.sqrt(precision)[:, None] * model.columns.mean
+        squares = weights.squares(residual)
+        squares *= solved.precision.astype(squares.dtype)[:, None]
+        sizes = None
+        if weights.entry is not None:
+            sizes = np.sqrt(weights.entry / np.maximum(fill, 1e-30).astype(unit.dtype)[:, None])
+        along_rows = model.columns.spread.total(precision), (-1, *band.row_shape[1:])
+        along_columns = lines.spread.total(root**2), band.column_shape or (-1,)
+        return cls(
+            _side(unit, sizes, scores, *along_rows),
+            _side(unit.T, None if sizes is None else sizes.T, loadings, *along_columns),
+            np.array(
+                [lines.count.sum(), row_totals(squares).sum(), np.vecdot(squares, squares).sum()]
+            ),
+        )
+
+    @property
+    def kurtosis(self) -> float:
+        count, second, fourth = self.moments
+        return float(count * fourth / max(second**2, 1e-300))
+
+    def noted_in(self, model: Model, row_map: Array, *, stated: bool) -> Model:
+        """Note the correlation that the fit ignores, and how much it widens the variances.
+
+        Noise that is correlated along one side adds up along that side's factor, and so makes the
+        other side's lines less sure.
+        """
+        rows, columns = model.row_population, model.column_population
+        alive = model.columns.count > 0
+        level = model.census.noise.quantile(0.5) * np.median(model.columns.noise[alive])
+        # Unless the stated errors cover it, a residual is signal if it comes in bursts, or if it is
+        # what remains of a spectrum that fills the space.
+        endless = model.rank >= max(_MANY, _ENDLESS * min(alive.sum(), model.census.noise.size))
+        is_noise = self.kurtosis < _NORMAL_KURTOSIS and not endless
+        is_noise |= stated and level < _STATED_SLACK
+        precision = model.column_precision * alive
+        energy = precision @ model.columns.mean**2
+        error = np.diag(model.columns.spread.total(precision))
+        row_overlap = 1 - 1 / (
+            1 + energy * model.census.signal.sums.sum() / model.census.signal.size
+        )
+        column_overlap = energy / np.maximum(energy + error, 1e-300)
+        row_overlap[: model.components.start] = column_overlap[: model.components.start] = 1
+        if model.row_spectrum is None:
+            correlation = self.rows.correlation
+            rows = replace(rows, correlation=correlation if is_noise else Correlation())
+            widening = self.rows.widening(correlation, row_map)
+            columns = replace(columns, widening=1 + column_overlap * (widening - 1).clip(0))
+        if model.column_covariance is None:
+            correlation = self.columns.correlation
+            columns = replace(columns, correlation=correlation if is_noise else Correlation())
+            widening = self.columns.widening(correlation, np.linalg.pinv(row_map).T)
+            rows = replace(rows, widening=1 + row_overlap * (widening - 1).clip(0))
+        return replace(model, row_population=rows, column_population=columns)
 
 
-def _side(residual: Array, factor: Array, absorbed: Array, shape: tuple[int, ...]) -> Lags:
+def _side(
+    residual: Array, sizes: Array | None, factor: Array, absorbed: Array, shape: tuple[int, ...]
+) -> Lags:
     """The fit has absorbed the noise along `factor`, so its share of each product is put back."""
-    n, width = residual.shape
+    n = len(residual)
     products, pairs = np.zeros((2, len(shape), LAGS + 1))
     slot_products = np.zeros((len(shape), LAGS + 1, factor.shape[1]))
-    # In memory order neighbours are a fixed stride apart; the few pairs that wrap do no harm.
-    flat, step = residual.ravel("K"), residual.strides[0] // residual.itemsize
     turned = factor @ absorbed
     for axis in range(len(shape)):
         stride = math.prod(shape[axis + 1 :])
@@ -68,35 +137,19 @@ def _side(residual: Array, factor: Array, absorbed: Array, shape: tuple[int, ...
         for lag in range(LAGS + 1 if length > 2 * LAGS else 0):
             shift = lag * stride
             early, late = slice(n - shift), slice(shift, None)
-            product = flat[: len(flat) - shift * step] @ flat[shift * step :]
-            products[axis, lag] = product + np.vdot(turned[early], factor[late])
-            pairs[axis, lag] = n * width * (1 - lag / length)
+            products[axis, lag] = _lagged(residual, shift) + np.vdot(turned[early], factor[late])
+            terms = residual.size - shift * _step(residual)
+            share = 1.0 if sizes is None else _lagged(sizes, shift) / terms
+            pairs[axis, lag] = residual.size * (1 - lag / length) * share
             slot_products[axis, lag] = np.vecdot(factor[early], factor[late], axis=0)
-    return Lags(products, pairs, slot_products)
+    return Lags(products, pairs, slot_products, np.vecdot(turned, factor, axis=0).clip(0))
 
 
-def with_correlation(model: Model, measured: tuple[Lags, ...], row_map: Array) -> Model:
-    """Note the correlation that the fit ignores, and how much it widens the variances.
+def _lagged(lines: Array, shift: int) -> float:
+    """In memory order neighbours are a fixed step apart. The few pairs that wrap do no harm."""
+    flat, step = lines.ravel("K"), shift * _step(lines)
+    return float(flat[: len(flat) - step] @ flat[step:])
 
-    Noise that is correlated along one side adds up along that side's factor, and so makes the other
-    side's lines less sure.
-    """
-    along_rows, along_columns = measured
-    rows, columns = model.row_population, model.column_population
-    precision = model.column_precision * (model.columns.count > 0)
-    energy = precision @ model.columns.mean**2
-    signal = model.census.signal
-    row_overlap = 1 - 1 / (1 + energy * signal.sums.sum() / signal.size)
-    column_overlap = energy / np.maximum(
-        energy + np.diag(model.columns.spread.total(precision)), 1e-300
-    )
-    row_overlap[: model.components.start] = column_overlap[: model.components.start] = 1
-    if model.row_spectrum is None:
-        rows = replace(rows, correlation=along_rows.correlation)
-        widening = 1 + column_overlap * (along_rows.widening(row_map) - 1).clip(0)
-        columns = replace(columns, widening=widening)
-    if model.column_covariance is None:
-        columns = replace(columns, correlation=along_columns.correlation)
-        widening = along_columns.widening(np.linalg.pinv(row_map).T)
-        rows = replace(rows, widening=1 + row_overlap * (widening - 1).clip(0))
-    return replace(model, row_population=rows, column_population=columns)
+
+def _step(lines: Array) -> int:
+    return lines.strides[0] // lines.itemsize

@@ -52,7 +52,7 @@ class Learned:
 
     @classmethod
     def of(
-        cls, fit: Fit, settings: Settings, features: Table | None, n_modes: int | None, stated: bool
+        cls, fit: Fit, settings: Settings, features: Table | None, n_modes: int | None
     ) -> "Learned":
         """`features` is the table of all the fit's rows, if those are the features."""
         parts = fit.model.components
@@ -74,7 +74,7 @@ class Learned:
             components_overlap=loading / (loading + loading_error),
         )
         modes = Modes(*(values[:n_modes] for values in vars(modes).values()))
-        level = calibration(fit) if stated else None
+        level = calibration(fit) if settings.stated else None
         error = _predicted_error(fit, level)
         own, other = _noise_spectra(fit.model)[:: 1 if features is None else -1]
         unit = own.mean()

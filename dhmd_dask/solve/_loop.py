@@ -6,18 +6,17 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg.blas import get_blas_funcs
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._columns import updated
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._gauge import regauged
-from dhmd_dask.solve._lags import with_correlation
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import change
 from dhmd_dask.solve._schedule import IN_MEMORY, PILOT, Effort, Schedule
 from dhmd_dask.solve._search import Found, Search
-from dhmd_dask.solve._slab import product
 from dhmd_dask.solve._start import Settings, first_model
 from dhmd_dask.solve._sums import Request, Summary, summarise
 from dhmd_dask.solve._views import View
@@ -44,9 +43,10 @@ def fit_in_memory(band: Band, settings: Settings, effort: Effort = IN_MEMORY) ->
     return converge(InMemory(band), first_model(band, settings), settings, effort)
 
 
-def fit_pilot(sample: Band, settings: Settings) -> Model:
+def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:
     """A start for `converge`, from a sample of the rows."""
-    return replace(fit_in_memory(sample, settings, PILOT).model, in_sample=False)
+    model = fit_in_memory(sample, settings, PILOT).model
+    return replace(model, census=model.census.times(n_rows / len(sample.values)), in_sample=False)
 
 
 def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -> Fit:
@@ -62,7 +62,7 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         sums = summary.sums
         moved = regauged(updated(model, sums, schedule.boldness), model.columns.mean, sums)
         schedule.stepped(change(model, moved, sums))
-        model = with_correlation(moved.model, summary.lags, moved.row_map)
+        model = summary.texture.noted_in(moved.model, moved.row_map, stated=settings.stated)
         if request.views:
             found = _first_found(matrix, request, summary, model, most, rng)
             model = model if found is None else found.added_to(model)
@@ -91,11 +91,18 @@ def _first_found(
     for view, sketch in zip(request.views, summary.sketches, strict=True):
         if sketch.signal.size < 2:
             continue
-        gram = partial(product, sketch.product) if exact else partial(by_another_pass, view)
+        gram = (
+            partial(_symmetric_product, sketch.product) if exact else partial(by_another_pass, view)
+        )
         search = Search(view, sketch, gram, request.model, model)
         if found := search.find(most - model.rank, rng, exact=exact):
             return found
     return None
+
+
+def _symmetric_product(upper: Array, thin: Array) -> Array:
+    image: Array = get_blas_funcs("symm", [upper])(1, upper, thin)
+    return image.astype(float)
 
 
 def _working_precision(model: Model) -> str:

@@ -75,6 +75,8 @@ class Model:
     """A variance that each column has at least, so that noise-free data have finite weights."""
     quantum: float = 0.0
     """For counts, the size of one; otherwise 0."""
+    separable: bool = False
+    """Whether the noise is a product, with few enough gaps that a covariance can be used exactly."""
     column_covariance: Covariance | None = None
     """As given, if the fit uses it exactly."""
     row_spectrum: Spectrum | None = None

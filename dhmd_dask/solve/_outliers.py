@@ -10,9 +10,9 @@ from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._slab import Slab, row_totals
 from dhmd_dask.solve._stacks import outer_totals
 
-THRESHOLD = 6.0
-"""In standard deviations. Normal noise passes it in two entries of a billion."""
-_SUSPICION = 4.5
+THRESHOLD = 8.0
+"""In standard deviations. Anything less does little harm, and in real data is often signal."""
+_SUSPICION = 5.5
 _ROUNDS = 5
 _MEAN_DEVIATION, _MEDIAN_DEVIATION = 0.7979, 0.6745
 
@@ -37,7 +37,7 @@ def set_aside(slab: Slab, squares: Array, model: Model) -> tuple[Outliers, Array
     """
     residual, design, weights = slab.values, slab.design, slab.weights
     moves = np.zeros((len(residual), model.slots))
-    magnitude = np.sqrt(squares)
+    magnitude = np.abs(residual) if weights.entry is None else np.sqrt(squares)
     rough = row_totals(magnitude) / np.maximum(weights.count, 1) / _MEAN_DEVIATION
     level = _tempered(rough, weights.count, weights.row, model)
     suspects = np.flatnonzero(magnitude.max(1) > _SUSPICION * level)

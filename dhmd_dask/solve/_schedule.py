@@ -10,8 +10,9 @@ from dhmd_dask.solve._search import Found
 from dhmd_dask.solve._views import View, loud_view, matched_view
 
 _SETTLED = 0.05
-_OVERLAP_SLACK = 0.02
+_OVERLAP_SLACK = 0.03
 _FRUITLESS_SEARCHES = 2
+_SPARE_WORK, _MOST_PATIENCE = 1e9, 100
 _MARGINAL_EXCESS, _CROWDED_RANK = 1.1, 12
 
 
@@ -21,12 +22,14 @@ class Effort:
     """The excess over the statistical error at which to stop, as a share of it."""
     patience: int
     """The most steps to take after the last search."""
+    least_excess: float = 1.0
+    """Components that stand less far over the threshold than this are not worth a second look."""
     costly: bool = False
     """Whether a pass reads the data. Each then looks for components too."""
 
 
 IN_MEMORY = Effort(1e-3, 8)
-PILOT = Effort(0.03, 2)
+PILOT = Effort(0.03, 1, least_excess=1.5)
 OUT_OF_CORE = Effort(0.01, 3, costly=True)
 
 
@@ -43,6 +46,7 @@ class Schedule:
     """How many in a row found nothing."""
     fruitless_searches: int = 0
     """How many in a row found only what had been found before and had died away."""
+    only_whitened: bool = False
     complete: bool = False
     """Whether nothing worth having is left above the noise edge."""
 
@@ -52,10 +56,11 @@ class Schedule:
         due = costly or self.remaining < _SETTLED or self.since_search > 1
         if not (due and self._searching(model)):
             return ()
-        matched = matched_view(model, thrifty=costly)
-        if model.quantum or model.has_covariance or not (costly or self.quiet_searches):
-            return (matched,)
-        return (matched, loud_view(model)) if costly else (matched, View(), loud_view(model))
+        views = [] if self.only_whitened else [matched_view(model, thrifty=costly)]
+        if not (model.quantum or model.has_covariance) and (costly or self.quiet_searches):
+            views += [loud_view(model)] if costly else [View(), loud_view(model)]
+        self.complete = not views
+        return tuple(views)
 
     def stepped(self, change: Change) -> None:
         rate = change.total / max(self.change, 1e-300)
@@ -71,22 +76,27 @@ class Schedule:
         if found is None:
             self.quiet_searches += 1
             self.complete = self.quiet_searches > 1 or (costly and self.remaining < _SETTLED)
+            self.only_whitened = self.effort is PILOT
             return
-        self.quiet_searches = 0
         self.fruitless_searches = self.fruitless_searches + 1 if rank <= self.highest_rank else 0
         self.highest_rank = max(self.highest_rank, rank)
         settled = costly and found.shortfall < _OVERLAP_SLACK and self.remaining < _SETTLED
         # Beside many stronger components, one more at the edge hardly changes the result.
-        marginal = rank > _CROWDED_RANK and found.excess < _MARGINAL_EXCESS
-        self.complete = settled or marginal or self.fruitless_searches >= _FRUITLESS_SEARCHES
+        marginal = found.excess < (_MARGINAL_EXCESS if rank > _CROWDED_RANK else 1)
+        marginal |= found.excess < self.effort.least_excess
+        self.complete = settled or self.fruitless_searches >= _FRUITLESS_SEARCHES
+        self.complete |= marginal and (costly or self.only_whitened)
+        self.only_whitened, self.quiet_searches = marginal, int(marginal)
         if not settled:
             self.boldness, self.change, self.remaining = 1.0, np.inf, np.inf
 
     def finished(self, model: Model) -> bool:
+        patience = self.effort.patience
+        if self.effort is IN_MEMORY:
+            cost = model.columns.count.sum() * max(model.slots, 1) ** 2
+            patience = int(np.clip(_SPARE_WORK / cost, patience, _MOST_PATIENCE))
         converged = self.remaining < self.effort.tolerance
-        return not self._searching(model) and (
-            converged or self.since_search >= self.effort.patience
-        )
+        return not self._searching(model) and (converged or self.since_search >= patience)
 
     def _searching(self, model: Model) -> bool:
         return not self.complete and model.rank < self.most_rank

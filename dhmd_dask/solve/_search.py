@@ -17,11 +17,11 @@ from dhmd_dask.theory._spikes import Bulk, Scaling, Spike
 
 _MATCHED_MARGIN, _WHITENED_MARGIN = 2.5, 4.0
 """In Tracy-Widom units. Noise passes them once in 250 and once in 5000 searches."""
-_WHITENED_EXCESS = 1.15
 _BLOCK = 24
 _MOST_PRODUCTS = 25
 _DYNAMIC_RANGE = 64
 _LEAST_LEVEL = 0.5
+_LEVEL_DOUBT = 0.85
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Search:
         room = min(self._rows.count.sum(), len(self._known) - self._known.shape[1]) - 1
         if min(most, room) < 1:
             return None
-        level = self._levels()
+        level = self._levels(rng)
         width = min(max(_BLOCK, self._model.rank), int(room) + 1)
         start = rng.standard_normal((len(level), width))
         found, share, vectors = self._solve(level, min(most, int(room)), start, exact)
@@ -138,16 +138,27 @@ class Search:
         image = self._unit * self._gram(padded)[self._seen]
         return image - self._explained @ (self._explained.T @ filters)
 
-    def _levels(self) -> Array:
+    def _levels(self, rng: np.random.Generator) -> Array:
         """Each column's variance in this view, so that no column stands out by its noise alone."""
         known = self._known
         if self._model.has_covariance:
-            return (self._model.columns.noise / self._read.columns.noise)[self._seen]
+            level = (self._model.columns.noise / self._read.columns.noise)[self._seen]
+            return level * self._quiet_share(level, rng)
         image = self._product(known) if known.size else known
         diagonal = self._diagonal + np.vecdot(known @ (known.T @ image) - 2 * image, known)
         left = 1 - (known**2).sum(1)
         level = diagonal / (self._rows.total(self._rows.weight) * np.maximum(left, 0.05))
         return np.maximum(level, _LEAST_LEVEL)
+
+    def _quiet_share(self, level: Array, rng: np.random.Generator) -> float:
+        """Signal where the noise is loud raises the fitted level, but not what the view sees."""
+        white = rng.standard_normal((len(level), _BLOCK))
+        white -= self._known @ (self._known.T @ white)
+        filters = self._model.decorrelated(white)
+        scaled = filters / np.sqrt(level)[:, None]
+        expected = self._rows.total(self._rows.weight) * np.vdot(filters, white)
+        share = float(np.vdot(scaled, self._product(scaled)) / expected)
+        return float(np.clip(share / _LEVEL_DOUBT, 1e-6, 1))
 
     def _column_scaling(self, level: Array) -> ColumnScaling:
         model = self._model
@@ -206,7 +217,7 @@ class Search:
             bulk = Bulk(_coloured(bulk.rows, rows), _coloured(bulk.columns, columns))
         if self._view.matched:
             return bulk.edge, bulk.edge + _MATCHED_MARGIN * bulk.fluctuation
-        return bulk.edge, _WHITENED_EXCESS * bulk.edge + _WHITENED_MARGIN * bulk.fluctuation
+        return bulk.edge, bulk.edge + _WHITENED_MARGIN * bulk.fluctuation
 
     def _row_scale(self) -> float:
         """The mean square of the new scores under the rows' prior, if the view has another."""
@@ -227,7 +238,9 @@ class Search:
 
 def _bar(pairs: Eigenpairs, threshold: float) -> float:
     """Far weaker components wait, since the strong ones distort the noise that they are judged by."""
-    return float(max(threshold, pairs.values[0] / _DYNAMIC_RANGE))
+    values = pairs.values
+    share = values[values > 2 * threshold].sum() / (threshold * len(pairs.vectors))
+    return float(max(threshold * (1 + 3 * min(share, 0.3)), values[0] / _DYNAMIC_RANGE))
 
 
 def _resolved(pairs: Eigenpairs, edge: float, threshold: float, exact: bool) -> bool:

@@ -26,9 +26,13 @@ class Settings:
     offset: Side | None = "column"
     most_components: int | None = None
     seed: int | None = 0
+    stated: bool = False
+    """Whether the size of the noise is stated, and not only its pattern along one side."""
     row_covariance: Covariance | None = None
     """As given, unless it is diagonal."""
     column_covariance: Covariance | None = None
+    misfit: float = 0.0
+    """The share by which these may be wrong along any direction, if they are estimates."""
 
 
 def first_model(sample: Band, settings: Settings) -> Model:
@@ -94,11 +98,16 @@ def _with_covariances(model: Model, sample: Band, settings: Settings) -> Model:
         if covariance is None:
             return population
         if exact:
-            return replace(population, noise=replace(population.noise, tied=True))
+            doubt = (
+                Spectrum([1 - settings.misfit, 1 + settings.misfit]) if settings.misfit else None
+            )
+            noise = replace(population.noise, tied=True)
+            return replace(population, noise=noise, stated_correlation=doubt)
         return replace(population, stated_correlation=correlation_spectrum(covariance))
 
     model = replace(
         model,
+        separable=exact,
         row_population=told(model.row_population, rows),
         column_population=told(model.column_population, columns),
     )

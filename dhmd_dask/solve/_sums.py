@@ -9,7 +9,7 @@ import numpy as np
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive, Census
-from dhmd_dask.solve._lags import Lags, lags
+from dhmd_dask.solve._lags import Texture
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
 from dhmd_dask.solve._slab import Slab, column_totals, product
@@ -61,14 +61,13 @@ class Sums(Additive):
 @dataclass(frozen=True)
 class Summary:
     sums: Sums
-    lags: tuple[Lags, ...]
-    """Along rows, and along columns."""
+    texture: Texture
     sketches: tuple[Sketch, ...]
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
             self.sums + other.sums,
-            tuple(map(operator.add, self.lags, other.lags)),
+            self.texture + other.texture,
             tuple(map(operator.add, self.sketches, other.sketches)),
         )
 
@@ -76,7 +75,7 @@ class Summary:
 def summarise(band: Band, request: Request) -> Summary:
     model = request.model
     viewed = [ViewedRows(view, request.probe, model) for view in request.views]
-    neighbours: list[Lags] = []
+    textures: list[Texture] = []
 
     def fold(rows: Band) -> Sums:
         slab = Slab.of(rows, model)
@@ -85,19 +84,19 @@ def summarise(band: Band, request: Request) -> Summary:
         for collector in viewed:
             collector.add(slab, solved)
         # One slab of each band measures correlation well enough.
-        if not neighbours and solved.lines.count.any():
-            neighbours.extend(lags(rows, slab.values, solved, model))
+        if not textures or not textures[0].moments[0]:
+            textures[:] = [Texture.of(rows, slab.values, solved, model)]
         return _column_sums(slab, solved, model, data_moments, _flux(rows, slab, model))
 
     slabs = band.slabs(model.slots, correlated=model.row_spectrum is not None)
     sums = reduce(operator.add, map(fold, slabs))
     sketches = tuple(collector.sketch() for collector in viewed)
-    return Summary(sums, tuple(neighbours or [Lags.none()] * 2), sketches)
+    return Summary(sums, textures[0], sketches)
 
 
 def _data_moments(slab: Slab) -> Array:
     values, ones = slab.weights.masked(slab.values), np.ones(len(slab.values))
-    return np.array([column_totals(ones, values), column_totals(ones, np.square(values))])
+    return np.array([column_totals(ones, values), np.einsum("ij,ij->j", values, values)])
 
 
 def _flux(rows: Band, slab: Slab, model: Model) -> Array:

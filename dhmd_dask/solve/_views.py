@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from scipy.linalg.blas import ssyrk
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._census import Additive, Histogram
@@ -18,8 +19,9 @@ from dhmd_dask.solve._outliers import THRESHOLD
 from dhmd_dask.solve._rows import SolvedRows
 from dhmd_dask.solve._slab import Slab, column_totals, product
 
+_GRAM_BATCH = 512
 _LEAD_LINES = 4
-_KEPT_INFORMATION = 0.96
+_KEPT_INFORMATION = 0.95
 _LOUD_SHARE, _LOUD_LEAST = 0.03, 40
 
 
@@ -60,7 +62,7 @@ def critical_shifts(
 def matched_view(model: Model, *, thrifty: bool) -> View:
     """A thrifty view leaves out the noisy rows, which cost as much as any and tell little."""
     histogram, independent = model.census.signal, model.row_spectrum is None
-    most = histogram.quantile(1 - min(_LEAD_LINES / histogram.size, 0.25))
+    most = histogram.quantile(1 - np.clip(_LEAD_LINES / histogram.size, 1e-4, 0.25))
     most = most if independent else np.inf
     signal, count = histogram.classes()
     signal = np.minimum(signal, most)
@@ -83,7 +85,7 @@ class Sketch(Additive):
     """Sums over the scaled residual M, whose columns are not yet scaled."""
 
     product: Array
-    """MᵀM, or that times the probe."""
+    """MᵀM times the probe; without one, MᵀM itself, of which only the upper half counts."""
     diagonal: Array
     expected: Array
     """The diagonal that noise would give."""
@@ -95,11 +97,12 @@ class Sketch(Additive):
 
 
 class ViewedRows:
-    """Gathers the scaled rows of a band, so that its Gram matrix is one large product."""
+    """Adds up the sketch of a band, slab by slab."""
 
     def __init__(self, view: View, probe: Array | None, model: Model) -> None:
         self._view, self._probe, self._model = view, probe, model
         self._rows: list[Array] = []
+        self._gram: Array | None = None
         self._parts: list[Sketch] = []
 
     def add(self, slab: Slab, solved: SolvedRows) -> None:
@@ -109,10 +112,17 @@ class ViewedRows:
 
     def sketch(self) -> Sketch:
         total = reduce(operator.add, self._parts)
-        if not self._rows:
-            return total
-        rows = np.concatenate(self._rows, dtype=np.float32)
-        return replace(total, product=rows.T @ rows)
+        self._flush()
+        return total if self._gram is None else replace(total, product=self._gram)
+
+    def _flush(self) -> None:
+        if self._rows:
+            rows = np.concatenate(self._rows, dtype=np.float32)
+            if self._gram is None:
+                self._gram = np.zeros((rows.shape[1],) * 2, np.float32, order="F")
+            if len(rows):
+                ssyrk(1, rows.T, 1, self._gram, overwrite_c=True)
+            self._rows.clear()
 
     def _independent(self, slab: Slab, solved: SolvedRows, scores: Array) -> Sketch:
         view, weights, lines = self._view, solved.weights, solved.lines
@@ -131,6 +141,8 @@ class ViewedRows:
         image = np.zeros(())
         if self._probe is None:
             self._rows.append(rows)
+            if sum(map(len, self._rows)) > _GRAM_BATCH:
+                self._flush()
         else:
             image = product(rows.T, product(rows, self._probe))
         return Sketch(

@@ -1,0 +1,80 @@
+"""Run a fit, and run it again with the noise's own correlation where that is clearly there."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dhmd_dask import engine, solve
+from dhmd_dask._problem import Problem
+from dhmd_dask.arrays import Array
+from dhmd_dask.noise import Covariance, Scaled
+
+_MISFIT = 0.02
+"""The least by which an estimated correlation is doubted when the rank is judged."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    problem: Problem
+    """With any covariance that was found."""
+    learned: solve.Learned
+    readout: solve.Readout
+    """For the data that were fitted."""
+    n_passes: int
+
+
+def fitted(
+    problem: Problem,
+    *,
+    center: bool,
+    n_modes: int | None,
+    most_components: int | None,
+    seed: int | None,
+    progress: engine.Progress | None,
+) -> Outcome:
+    offset: solve.Side = "column" if problem.rows_are_samples else "row"
+    settings = solve.Settings(offset if center else None, most_components, seed, problem.stated)
+    passes = engine.Passes(problem.bands, progress)
+    fit = passes.fit(settings := _with_covariances(settings, problem))
+    if found := _found_covariances(problem, fit, passes):
+        problem = replace(problem, covariances={**problem.covariances, **found})
+        passes = engine.Passes(problem.bands, progress, passes.count)
+        sides = fit.model.row_population, fit.model.column_population
+        doubt = _MISFIT + fit.model.slots / min(problem.plan.matrix_shape)
+        doubt += 10 * max(side.correlation.error for side in sides)
+        fit = passes.fit(
+            settings := replace(_with_covariances(settings, problem), misfit=min(doubt, 0.5))
+        )
+
+    features = None if problem.rows_are_samples else passes.table(_plain_readout(fit))
+    learned = solve.Learned.of(fit, settings, features, n_modes)
+    readout = learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
+    return Outcome(problem, learned, readout, passes.count)
+
+
+def _with_covariances(settings: solve.Settings, problem: Problem) -> solve.Settings:
+    rows, columns = map(problem.correlated, (problem.plan.row_axes, problem.plan.column_axes))
+    return replace(settings, row_covariance=rows, column_covariance=columns)
+
+
+def _plain_readout(fit: solve.Fit) -> solve.Readout:
+    return solve.Readout(fit.model, np.eye(fit.model.slots))
+
+
+def _found_covariances(
+    problem: Problem, fit: solve.Fit, passes: engine.Passes
+) -> dict[engine.Axes, Covariance]:
+    """A covariance for each side of one axis whose correlation the fit saw, and can use exactly."""
+    model, plan, found = fit.model, problem.plan, {}
+    sides = (plan.row_axes, model.row_population), (plan.column_axes, model.column_population)
+    for (axes, population), size in zip(sides, plan.matrix_shape, strict=True):
+        if not (model.separable and len(axes) == 1 and population.correlation.clear):
+            continue
+        if (process := population.correlation.autoregression(size)) is None:
+            continue
+        noise: Array = model.columns.noise
+        if axes == plan.row_axes:
+            noise = passes.table(solve.Readout(model, np.zeros((model.slots, 0)))).lines().noise
+        given = problem.covariances.get(axes)
+        found[axes] = Scaled(process, noise / np.median(noise) * (given.diagonal() if given else 1))
+    return found
