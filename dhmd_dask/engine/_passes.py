@@ -54,6 +54,8 @@ class Passes:
         """Fit rows from across the store, on a worker. Surveys are sorted, so the first are not typical."""
         plan = self._bands.plan
         grid = tuple(map(len, plan.chunks))
+        largest = math.prod(map(max, plan.chunks))
+        n_bands = n_bands and max(min(n_bands, n_bands * entries("band") // largest), 2)
         count = min(n_bands or math.prod(grid), math.prod(grid))
         rows = max(entries("pilot"), min(_PILOT_ROWS * plan.n_columns, entries("band")))
         runs = self._bands.map(_runs, max(rows // plan.n_columns // count, 2), "sample")

@@ -2,6 +2,7 @@
 
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._fit import Fit
+from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs
 from dhmd_dask.solve._learned import Learned
 from dhmd_dask.solve._loop import Matrix, converge, fit_in_memory, fit_pilot
 from dhmd_dask.solve._model import Model, Side
@@ -14,6 +15,7 @@ from dhmd_dask.solve._sums import Request, Summary, summarise
 __all__ = [
     "OUT_OF_CORE",
     "Band",
+    "Eigenpairs",
     "Fit",
     "Learned",
     "Matrix",
@@ -28,6 +30,7 @@ __all__ = [
     "fit_in_memory",
     "fit_pilot",
     "from_arrays",
+    "leading_eigenpairs",
     "summarise",
     "to_arrays",
 ]

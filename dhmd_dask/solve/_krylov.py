@@ -57,7 +57,7 @@ def leading_eigenpairs(
         block, dual = orthonormal((block - basis @ (duals.T @ block))[:, :room], metric)
 
 
-def orthonormal(vectors: Array, metric: Operator) -> tuple[Array, Array]:
+def orthonormal(vectors: Array, metric: Operator = np.asarray) -> tuple[Array, Array]:
     """A basis Q of the vectors' span with QᵀB Q = I, leading directions first, and B Q."""
     dual = metric(vectors)
     unit = 1 / np.sqrt(np.maximum(np.vecdot(vectors, dual, axis=0), 1e-300))

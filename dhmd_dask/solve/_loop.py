@@ -6,7 +6,6 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg.blas import get_blas_funcs
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._band import Band
@@ -22,8 +21,6 @@ from dhmd_dask.solve._sums import Request, Summary, summarise
 from dhmd_dask.solve._views import View
 
 logger = logging.getLogger(__name__)
-
-_WIDEST_GRAM = 3000
 
 
 class Matrix(Protocol):
@@ -51,13 +48,10 @@ def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:
 
 def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -> Fit:
     rng = np.random.default_rng(settings.seed)
-    width = len(model.stated)
-    most = width if settings.most_components is None else settings.most_components
-    # Solving correlated rows for every column is worth it only to save reading them again.
-    has_gram = width <= _WIDEST_GRAM and (effort.costly or model.row_spectrum is None)
+    most = len(model.stated) if settings.most_components is None else settings.most_components
     schedule = Schedule(effort, most, model.rank)
     while True:
-        request = Request(model, schedule.views(model), None if has_gram else np.zeros((width, 0)))
+        request = Request(model, schedule.views(model))
         summary = matrix.summarise(request)
         sums = summary.sums
         moved = regauged(updated(model, sums, schedule.boldness), model.columns.mean, sums)
@@ -66,7 +60,7 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         if request.views:
             found = _first_found(matrix, request, summary, model, most, rng)
             model = model if found is None else found.added_to(model)
-            schedule.searched(found, model.rank)
+            schedule.searched(request.views[0], found, model.rank)
         model = replace(model, dtype=_working_precision(model))
         logger.debug("rank %d: %s", model.rank, schedule)
         if schedule.finished(model):
@@ -85,24 +79,15 @@ def _first_found(
     rng: np.random.Generator,
 ) -> Found | None:
     def by_another_pass(view: View, probe: Array) -> Array:
-        return matrix.summarise(Request(request.model, (view,), probe)).sketches[0].product
+        return matrix.summarise(Request(request.model, (view.probing(probe),))).sketches[0].image
 
-    exact = request.probe is None
     for view, sketch in zip(request.views, summary.sketches, strict=True):
         if sketch.signal.size < 2:
             continue
-        gram = (
-            partial(_symmetric_product, sketch.product) if exact else partial(by_another_pass, view)
-        )
-        search = Search(view, sketch, gram, request.model, model)
-        if found := search.find(most - model.rank, rng, exact=exact):
+        gram = sketch.gram.times if view.probe is None else partial(by_another_pass, view)
+        if found := Search(view, sketch, gram, request.model, model).find(most - model.rank, rng):
             return found
     return None
-
-
-def _symmetric_product(upper: Array, thin: Array) -> Array:
-    image: Array = get_blas_funcs("symm", [upper])(1, upper, thin)
-    return image.astype(float)
 
 
 def _working_precision(model: Model) -> str:

@@ -6,28 +6,37 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._gauge import Regauged
+from dhmd_dask.solve._krylov import orthonormal
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._sums import Sums
 
 _SLOWEST_RATE = 0.7
+_NOISE_RATE = 0.01
 
 
 @dataclass(frozen=True)
 class Change:
-    """One step, for each slot and then for the noise, as a share of the statistical error."""
+    """The squared size of one step, for each slot."""
 
-    size: Array
+    error: Array
+    """As a share of the statistical error of the denoised matrix."""
+    turn: Array
+    """As a share of the component's own energy, which is what it adds to the overlap."""
     rate: Array
     """The factor by which theory says that the squared step shrinks next time."""
+    noise: float
+    """That of the log noise variances."""
 
     @property
     def total(self) -> float:
-        return float(self.size.sum())
+        return float(max(self.error.sum(), self.turn.max(initial=0)) + self.noise)
 
     def remaining(self, least_rate: float) -> float:
         """The squared sum of all later steps, if they shrink geometrically."""
-        rate = np.maximum(self.rate, least_rate).clip(max=_SLOWEST_RATE)
-        return float(self.size @ (rate / (1 - np.sqrt(rate)) ** 2))
+        rate = np.maximum(np.append(self.rate, _NOISE_RATE), least_rate).clip(max=_SLOWEST_RATE)
+        later = rate / (1 - np.sqrt(rate)) ** 2
+        slots = max(self.error @ later[:-1], (self.turn * later[:-1]).max(initial=0))
+        return float(slots + self.noise * later[-1])
 
 
 def change(old: Model, new: Regauged, sums: Sums) -> Change:
@@ -40,22 +49,17 @@ def change(old: Model, new: Regauged, sums: Sums) -> Change:
     step, mean = root * (model.columns.mean - new.previous), root * model.columns.mean
     energy, spread = (mean**2).sum(0), np.diag(model.columns.spread.total(precision))
 
-    span = np.linalg.qr(mean[:, model.free("row")])[0]
-    along = span.T @ step
-    across = ((step - span @ along) ** 2).sum(0)
+    span = orthonormal(mean[:, model.free("row")])[0]
+    across = ((step - span @ (span.T @ step)) ** 2).sum(0)
     row_miss = reaction / np.maximum(signal + reaction, 1e-300)
     column_miss = spread / np.maximum(energy + spread, 1e-300)
     # The rows make up for a step within the span, but for the share that they shrink.
     growth = np.vecdot(mean, step, axis=0) ** 2 / np.maximum(energy, 1e-300)
     size = signal * (across + growth * row_miss**2)
-    if model.offset == "row":
-        size[0] = 0
+    turn = across / np.maximum(energy + spread, 1e-300)
+    size[: model.free("column").start] = turn[: parts.start] = 0
 
-    rows = sums.census.signal.size
-    error = (energy * reaction + signal * spread)[parts].sum() + alive.sum()
-    error += rows * (model.offset == "row")
-    size = size / error
-    # A weak component holds little of the error, but its direction is a result in itself.
-    size[parts] = np.maximum(size[parts], (across / np.maximum(energy + spread, 1e-300))[parts])
+    offsets = sums.census.signal.size if model.offset == "row" else alive.sum()
+    error = (energy * reaction + signal * spread)[parts].sum() + offsets
     noise = np.mean(np.log(model.columns.noise / old.columns.noise)[alive] ** 2)
-    return Change(np.append(size, noise), np.append(row_miss * column_miss, 0.01))
+    return Change(size / error, turn, row_miss * column_miss, float(noise))

@@ -7,9 +7,10 @@ import numpy as np
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import Change
 from dhmd_dask.solve._search import Found
-from dhmd_dask.solve._views import View, loud_view, matched_view
+from dhmd_dask.solve._views import View, loud_view, matched_view, white_view
 
 _SETTLED = 0.05
+_ENOUGH_INFORMATION = 0.3
 _OVERLAP_SLACK = 0.03
 _FRUITLESS_SEARCHES = 2
 _SPARE_WORK, _MOST_PATIENCE = 1e9, 100
@@ -30,7 +31,7 @@ class Effort:
 
 IN_MEMORY = Effort(1e-3, 8)
 PILOT = Effort(0.03, 1, least_excess=1.5)
-OUT_OF_CORE = Effort(0.01, 3, costly=True)
+OUT_OF_CORE = Effort(0.015, 3, costly=True)
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Schedule:
     fruitless_searches: int = 0
     """How many in a row found only what had been found before and had died away."""
     only_whitened: bool = False
+    whole: bool = False
+    """Whether to look in all columns, since the best of them hold too little of the information."""
     complete: bool = False
     """Whether nothing worth having is left above the noise edge."""
 
@@ -56,9 +59,11 @@ class Schedule:
         due = costly or self.remaining < _SETTLED or self.since_search > 1
         if not (due and self._searching(model)):
             return ()
-        views = [] if self.only_whitened else [matched_view(model, thrifty=costly)]
+        views = (
+            [] if self.only_whitened else [matched_view(model, thrifty=costly, whole=self.whole)]
+        )
         if not (model.quantum or model.has_covariance) and (costly or self.quiet_searches):
-            views += [loud_view(model)] if costly else [View(), loud_view(model)]
+            views += [loud_view(model)] if costly else [white_view(model), loud_view(model)]
         self.complete = not views
         return tuple(views)
 
@@ -70,9 +75,12 @@ class Schedule:
         self.change = change.total
         self.since_search += 1
 
-    def searched(self, found: Found | None, rank: int) -> None:
+    def searched(self, view: View, found: Found | None, rank: int) -> None:
         costly = self.effort.costly
         self.since_search = 0
+        if costly and found is None and view.information < _ENOUGH_INFORMATION:
+            self.whole = True
+            return
         if found is None:
             self.quiet_searches += 1
             self.complete = self.quiet_searches > 1 or (costly and self.remaining < _SETTLED)

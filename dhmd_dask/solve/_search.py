@@ -11,7 +11,8 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.noise import Covariance, Diagonal
 from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs, orthonormal
 from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._views import Sketch, View, capped, critical_shifts, saturated
+from dhmd_dask.solve._sketch import Sketch
+from dhmd_dask.solve._views import View, capped, critical_shifts, saturated
 from dhmd_dask.theory import Spectrum, fixed_point
 from dhmd_dask.theory._spikes import Bulk, Scaling, Spike
 
@@ -41,11 +42,11 @@ class Found:
         return self.mean.shape[1]
 
     def added_to(self, model: Model) -> Model:
-        columns, alive = model.columns, model.columns.count > 0
-        prior = ((self.mean**2 + self.variance) / columns.scale[:, None])[alive].mean(0)
-        variance = np.where(self.variance > 0, self.variance, columns.scale[:, None] * prior)
+        """Columns out of view get no variance yet, since they hold no echo of the rows."""
+        columns, seen = model.columns, self.variance[:, 0] > 0
+        prior = ((self.mean**2 + self.variance) / columns.scale[:, None])[seen].mean(0)
         covariance = scipy.linalg.block_diag(model.column_population.covariance, np.diag(prior))
-        spread = columns.spread.extended(variance, self.boost)
+        spread = columns.spread.extended(self.variance, self.boost)
         return replace(
             model,
             columns=replace(columns, mean=np.hstack([columns.mean, self.mean]), spread=spread),
@@ -70,13 +71,16 @@ class ColumnScaling:
         signal = 1 / spectrum.values
         return Scaling(saturated(signal, self.shift), signal, lines * spectrum.weights)
 
-    def posterior(self, spike: Spike, vector: Array) -> tuple[Array, Array, float]:
-        """The mean and variance of t v from an eigenvector, and the boost of that variance."""
+    def posterior(self, spike: Spike, vector: Array, image: Array) -> tuple[Array, Array, float]:
+        """The mean and variance of t v from an eigenvector, and the boost of that variance.
+
+        `image` is the eigenvector with its part along the known components put back.
+        """
         noise, classes = self.noise, self.classes(self.noise.size)
         shrunk = noise.solve(vector, self.shift)
         total = classes.signal + spike.field_noise
         size = classes.total(classes.gain(spike.feedback) ** 2 * total)
-        field = (vector - spike.feedback * shrunk) * np.sqrt(size / (shrunk @ noise.solve(shrunk)))
+        field = (image - spike.feedback * shrunk) * np.sqrt(size / (shrunk @ noise.solve(shrunk)))
         mean = noise.solve(field, 1 / spike.field_noise) / spike.field_noise
         variance = 1 / (1 / noise.diagonal() + spike.field_noise)
         variance *= classes.total(1 / total) / variance.sum()
@@ -95,28 +99,33 @@ class Search:
         self._signal, count = sketch.signal.classes()
         weight = view.row_weight(self._signal)
         fill = sketch.expected / (count @ weight)
-        self._seen = (fill > 0) | (now.column_covariance is not None)
-        fill = np.ones(len(fill)) if now.column_covariance else fill[self._seen]
+        self._used = fill > 0
+        self._seen = np.arange(len(now.stated)) if view.columns is None else view.columns
+        self._seen, fill = self._seen[self._used], fill[self._used]
+        self._exact = view.probe is None
         self._unit = fill[:, None] ** -0.5
         self._precision = read.column_precision[self._seen] * fill
-        self._explained = self._unit * sketch.cross[self._seen] @ _inverse_root(sketch.inner)
+        self._explained = self._unit * sketch.cross[self._used] @ _inverse_root(sketch.inner)
         left = max(1 - self._explained.shape[1] / count.sum(), 0)
         self._rows = Scaling(weight, view.row_signal(self._signal), count * left)
-        self._diagonal = sketch.diagonal[self._seen] / fill - (self._explained**2).sum(1)
+        self._diagonal = sketch.diagonal[self._used] / fill - (self._explained**2).sum(1)
 
-    def find(self, most: int, rng: np.random.Generator, *, exact: bool) -> Found | None:
-        """`exact` says that products are free, as they are with the Gram matrix at hand."""
+    def find(self, most: int, rng: np.random.Generator) -> Found | None:
         room = min(self._rows.count.sum(), len(self._known) - self._known.shape[1]) - 1
         if min(most, room) < 1:
             return None
         level = self._levels(rng)
-        width = min(max(_BLOCK, self._model.rank), int(room) + 1)
-        start = rng.standard_normal((len(level), width))
-        found, share, vectors = self._solve(level, min(most, int(room)), start, exact)
-        if found and exact and self._view.matched and not self._model.has_covariance:
+        width, most = _BLOCK, min(most, int(room))
+        while True:
+            start = rng.standard_normal((len(level), min(width, int(room) + 1)))
+            found, share, vectors = self._solve(level, most, start)
+            if not (found and self._exact and width == found.rank < most):
+                break
+            width *= 3
+        if found and self._exact and self._view.matched and not self._model.has_covariance:
             # The levels counted these components' own variance as noise.
             level = level * (1 - share.clip(max=0.5))
-            again = self._solve(level, found.rank, vectors, exact)[0]
+            again = self._solve(level, found.rank, vectors)[0]
             return found if again is None else replace(again, excess=found.excess)
         return found
 
@@ -133,9 +142,9 @@ class Search:
         return np.hstack([new, moved[:, sines**2 > 0.1 * bulk_width]])
 
     def _product(self, filters: Array) -> Array:
-        padded = np.zeros((len(self._seen), filters.shape[1]))
-        padded[self._seen] = self._unit * filters
-        image = self._unit * self._gram(padded)[self._seen]
+        padded = np.zeros((len(self._used), filters.shape[1]))
+        padded[self._used] = self._unit * filters
+        image = self._unit * self._gram(padded)[self._used]
         return image - self._explained @ (self._explained.T @ filters)
 
     def _levels(self, rng: np.random.Generator) -> Array:
@@ -144,6 +153,8 @@ class Search:
         if self._model.has_covariance:
             level = (self._model.columns.noise / self._read.columns.noise)[self._seen]
             return level * self._quiet_share(level, rng)
+        if not self._exact:
+            return np.maximum(self._diagonal / self._rows.total(self._rows.weight), _LEAST_LEVEL)
         image = self._product(known) if known.size else known
         diagonal = self._diagonal + np.vecdot(known @ (known.T @ image) - 2 * image, known)
         left = 1 - (known**2).sum(1)
@@ -171,9 +182,7 @@ class Search:
             noise, critical_shifts(rows.signal, rows.count, columns.signal, columns.count)[1]
         )
 
-    def _solve(
-        self, level: Array, most: int, start: Array, exact: bool
-    ) -> tuple[Found | None, Array, Array]:
+    def _solve(self, level: Array, most: int, start: Array) -> tuple[Found | None, Array, Array]:
         scaling = self._column_scaling(level)
         # From the view's units to those in which the signal is white.
         gain = np.sqrt(scaling.noise.diagonal() / level)[:, None]
@@ -187,7 +196,7 @@ class Search:
         pairs = leading_eigenpairs(
             lambda filters: clear(gain * self._product(gain * filters)),
             clear(start),
-            lambda pairs: _resolved(pairs, edge, threshold, exact),
+            lambda pairs: _resolved(pairs, edge, threshold, self._exact),
             min(_MOST_PRODUCTS * start.shape[1], len(level) - known.shape[1]),
             scaling.metric,
         )
@@ -196,15 +205,19 @@ class Search:
             return None, level, start
 
         spikes = [bulk.spike(value) for value in values]
-        posteriors = map(scaling.posterior, spikes, pairs.vectors.T)
+        images = vectors = pairs.vectors[:, : len(values)]
+        if self._exact:
+            images = gain * self._product(gain * scaling.metric(vectors)) / values
+        posteriors = map(scaling.posterior, spikes, vectors.T, images.T)
         mean, variance, boost = (np.array(part).T for part in zip(*posteriors, strict=True))
         rows = self._rows
         energy = (mean**2).sum(1) / scaling.noise.diagonal()
         energy *= rows.total(rows.weight * rows.signal) / rows.total(rows.weight)
         to_data = self._row_scale() / (gain**2 * self._precision[:, None])
-        full = np.zeros((2, len(self._seen), len(values)))
+        full = np.zeros((2, len(self._model.stated), len(values)))
         full[:, self._seen] = mean * np.sqrt(to_data), variance * to_data
         trusted = self._view.matched and len(values) < start.shape[1] and edge == bulk.edge
+        trusted &= self._view.columns is None
         shortfall = self._shortfall(spikes, bulk.columns) if trusted else 1.0
         found = Found(full[0], full[1], boost, shortfall, values[0] / threshold)
         return found, energy / (1 + energy), pairs.vectors

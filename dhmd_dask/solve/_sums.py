@@ -12,17 +12,17 @@ from dhmd_dask.solve._census import Additive, Census
 from dhmd_dask.solve._lags import Texture
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
+from dhmd_dask.solve._sketch import Sketch, Sketcher, correlated_signal
 from dhmd_dask.solve._slab import Slab, column_totals, product
 from dhmd_dask.solve._stacks import outer_totals
-from dhmd_dask.solve._views import Sketch, View, ViewedRows, correlated_signal
+from dhmd_dask.solve._systems import covariance_level
+from dhmd_dask.solve._views import View
 
 
 @dataclass(frozen=True)
 class Request:
     model: Model
     views: tuple[View, ...] = ()
-    probe: Array | None = None
-    """Vectors to multiply by each view's Gram matrix. Without them the whole matrix returns."""
 
 
 @dataclass(frozen=True)
@@ -74,15 +74,15 @@ class Summary:
 
 def summarise(band: Band, request: Request) -> Summary:
     model = request.model
-    viewed = [ViewedRows(view, request.probe, model) for view in request.views]
+    sketchers = [Sketcher(view, model) for view in request.views]
     textures: list[Texture] = []
 
     def fold(rows: Band) -> Sums:
         slab = Slab.of(rows, model)
         data_moments = _data_moments(slab)
         solved = solve_rows(slab, model)
-        for collector in viewed:
-            collector.add(slab, solved)
+        for sketcher in sketchers:
+            sketcher.add(slab, solved)
         # One slab of each band measures correlation well enough.
         if not textures or not textures[0].moments[0]:
             textures[:] = [Texture.of(rows, slab.values, solved, model)]
@@ -90,7 +90,7 @@ def summarise(band: Band, request: Request) -> Summary:
 
     slabs = band.slabs(model.slots, correlated=model.row_spectrum is not None)
     sums = reduce(operator.add, map(fold, slabs))
-    sketches = tuple(collector.sketch() for collector in viewed)
+    sketches = tuple(sketcher.sketch() for sketcher in sketchers)
     return Summary(sums, textures[0], sketches)
 
 
@@ -120,7 +120,7 @@ def _column_sums(
     )
     weighted = precision[:, None] * mean
     if slab.covariance:
-        level = float(1 / np.median(solved.precision * slab.covariance.diagonal()))
+        level = covariance_level(slab.covariance, solved.precision)
         weighted = slab.covariance.solve(mean) / level
         signal = correlated_signal(model, int(alive.sum()), level)
         census = replace(census, signal=signal, scales=signal.counts)

@@ -25,6 +25,11 @@ def systems(prior: Array, stack: Array, typical: float, covariance: Covariance |
     return shared if covariance is None else _Correlated(shared, covariance)
 
 
+def covariance_level(covariance: Covariance, precision: Array) -> float:
+    """The noise covariance of lines with this precision, over the covariance as given."""
+    return float(1 / np.median(precision * covariance.diagonal()))
+
+
 class _Shared:
     """All lines have one M, so one change of basis makes every system diagonal."""
 
@@ -65,7 +70,7 @@ class _Correlated:
 
     def inverse(self, precision: Array, scale: Array) -> Spread:
         """Sums over the lines are exact. They are shared out as if the lines were independent."""
-        spectrum, level = self._covariance.spectrum(), self._level(precision)
+        spectrum, level = self._covariance.spectrum(), covariance_level(self._covariance, precision)
         stiffness = self._stiffness(precision, scale)
         resolvent = 1 / (np.outer(stiffness, spectrum.values) + self._shared.data[:, None])
         core = self._shared.inverse(precision, scale).core
@@ -73,13 +78,11 @@ class _Correlated:
         boost = len(precision) * (resolvent @ spectrum.weights) / (core @ precision)
         return Spread(self._shared.basis, core, boost)
 
-    def _level(self, precision: Array) -> float:
-        """Ξ over the covariance as given."""
-        return float(1 / np.median(precision * self._covariance.diagonal()))
-
     def _stiffness(self, precision: Array, scale: Array) -> Array:
         flattest = 1e-14 * self._shared.data / self._covariance.spectrum().mean()
-        return np.maximum(self._shared.prior * self._level(precision) / scale[0], flattest)
+        return np.maximum(
+            self._shared.prior * covariance_level(self._covariance, precision) / scale[0], flattest
+        )
 
 
 class _Separate:

@@ -1,37 +1,37 @@
-"""Scalings of the residual in which to look for further components, and their sums over a band.
+"""Scalings of the residual in which to look for further components.
 
 The matched view is G1(Ξ) R F1(Σ) at the critical strength, which is best for signal that follows
 the prior. The others are whitened: they find signal that was taken for the noise of its own rows
 or columns, and that the matched view therefore ignores.
 """
 
-import operator
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
-from scipy.linalg.blas import ssyrk
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve._census import Additive, Histogram
+from dhmd_dask.solve._gram import WIDEST
 from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._outliers import THRESHOLD
-from dhmd_dask.solve._rows import SolvedRows
-from dhmd_dask.solve._slab import Slab, column_totals, product
 
-_GRAM_BATCH = 512
 _LEAD_LINES = 4
 _KEPT_INFORMATION = 0.95
 _LOUD_SHARE, _LOUD_LEAST = 0.03, 40
+_KEPT_ENTRIES = 2**24
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     matched: bool = False
     row_shift: float = 0.0
     most_signal: float = np.inf
     least_signal: float = 0.0
     least_noise: float = 0.0
+    columns: Array | None = None
+    """The only columns in view, where all are too many to keep."""
+    information: float = 1.0
+    """The share that those hold of what all columns tell about a faint component."""
+    probe: Array | None = None
+    """Vectors to multiply by the Gram matrix. Without them the matrix itself is gathered."""
 
     def row_signal(self, signal: Array) -> Array:
         return np.minimum(signal, self.most_signal) if self.matched else np.ones_like(signal)
@@ -39,6 +39,10 @@ class View:
     def row_weight(self, signal: Array) -> Array:
         """G1² for rows of unit variance."""
         return saturated(self.row_signal(signal), self.row_shift)
+
+    def probing(self, probe: Array) -> "View":
+        """The same view of all columns, one product at a time."""
+        return replace(self, columns=None, information=1.0, probe=probe)
 
 
 def saturated(signal: Array, shift: float) -> Array:
@@ -59,8 +63,11 @@ def critical_shifts(
     return critical * (column_count @ columns), critical * (row_count @ rows)
 
 
-def matched_view(model: Model, *, thrifty: bool) -> View:
-    """A thrifty view leaves out the noisy rows, which cost as much as any and tell little."""
+def matched_view(model: Model, *, thrifty: bool, whole: bool = False) -> View:
+    """A thrifty view leaves out the noisy rows, which cost as much as any and tell little.
+
+    A `whole` one keeps all columns, at the price of a pass for each product.
+    """
     histogram, independent = model.census.signal, model.row_spectrum is None
     most = histogram.quantile(1 - np.clip(_LEAD_LINES / histogram.size, 1e-4, 0.25))
     most = most if independent else np.inf
@@ -68,131 +75,44 @@ def matched_view(model: Model, *, thrifty: bool) -> View:
     signal = np.minimum(signal, most)
     columns, column_count = model.column_signal
     columns = columns if model.column_covariance else capped(columns)
-    row_shift = critical_shifts(signal, count, columns, column_count)[0]
-    information = np.cumsum(count * saturated(signal, row_shift) ** 2)
+    shift = critical_shifts(signal, count, columns, column_count)[0]
+    information = np.cumsum(count * signal * saturated(signal, shift))
     first = np.searchsorted(information, (1 - _KEPT_INFORMATION) * information[-1])
-    return View(True, row_shift, most, 0.95 * signal[first] if thrifty and independent else 0.0)
+    first = first if thrifty and independent else 0
+    view = View(True, shift, most, 0.95 * signal[first] if first else 0.0)
+
+    width = len(model.stated)
+    # Solving correlated rows for every column is worth it only to save reading them again.
+    if whole or (not independent and not thrifty) or (model.column_covariance and width > WIDEST):
+        return view.probing(np.zeros((width, 0)))
+    merit = np.zeros(width)
+    merit[model.columns.count > 0] = 0 if model.column_covariance else columns
+    kept = _best(merit, count[first:].sum() if independent else np.inf)
+    if kept is None:
+        return view
+    shift = critical_shifts(signal, count, merit[kept], np.ones(len(kept)))[0]
+    share = np.sum(merit[kept] ** 2) / np.sum(merit**2)
+    return replace(view, row_shift=shift, columns=kept, information=share)
+
+
+def white_view(model: Model) -> View:
+    """All rows alike, and the columns that seem noisiest, among which a narrow line would be."""
+    return View(columns=_best_alive(model.columns.noise, model, model.census.noise.size))
 
 
 def loud_view(model: Model) -> View:
     """The rows that seem noisiest, among which a rare class of objects is no longer rare."""
     noise = model.census.noise
-    return View(least_noise=noise.quantile(1 - max(_LOUD_SHARE, _LOUD_LEAST / noise.size)))
+    share = max(_LOUD_SHARE, _LOUD_LEAST / noise.size)
+    columns = _best_alive(model.column_precision, model, np.inf)
+    return View(least_noise=noise.quantile(1 - share), columns=columns)
 
 
-@dataclass(frozen=True)
-class Sketch(Additive):
-    """Sums over the scaled residual M, whose columns are not yet scaled."""
-
-    product: Array
-    """MᵀM times the probe; without one, MᵀM itself, of which only the upper half counts."""
-    diagonal: Array
-    expected: Array
-    """The diagonal that noise would give."""
-    cross: Array
-    """Mᵀ times the scaled scores."""
-    inner: Array
-    """The Gram matrix of the scaled scores."""
-    signal: Histogram
+def _best(merit: Array, n_rows: float) -> Array | None:
+    """As many columns as a Gram matrix can hold, or as the rows themselves can."""
+    count = max(WIDEST, int(_KEPT_ENTRIES / n_rows))
+    return None if len(merit) <= count else np.sort(np.argpartition(merit, -count)[-count:])
 
 
-class ViewedRows:
-    """Adds up the sketch of a band, slab by slab."""
-
-    def __init__(self, view: View, probe: Array | None, model: Model) -> None:
-        self._view, self._probe, self._model = view, probe, model
-        self._rows: list[Array] = []
-        self._gram: Array | None = None
-        self._parts: list[Sketch] = []
-
-    def add(self, slab: Slab, solved: SolvedRows) -> None:
-        scores = solved.lines.mean[:, int(self._model.offset == "row") :]
-        make = self._correlated if slab.covariance else self._independent
-        self._parts.append(make(slab, solved, scores))
-
-    def sketch(self) -> Sketch:
-        total = reduce(operator.add, self._parts)
-        self._flush()
-        return total if self._gram is None else replace(total, product=self._gram)
-
-    def _flush(self) -> None:
-        if self._rows:
-            rows = np.concatenate(self._rows, dtype=np.float32)
-            if self._gram is None:
-                self._gram = np.zeros((rows.shape[1],) * 2, np.float32, order="F")
-            if len(rows):
-                ssyrk(1, rows.T, 1, self._gram, overwrite_c=True)
-            self._rows.clear()
-
-    def _independent(self, slab: Slab, solved: SolvedRows, scores: Array) -> Sketch:
-        view, weights, lines = self._view, solved.weights, solved.lines
-        chosen = (lines.count > 0) & (solved.signal >= view.least_signal)
-        index = np.flatnonzero(chosen & (lines.noise >= view.least_noise))
-        fill = weights.total[index] / weights.width
-        weight = np.zeros(len(chosen))
-        weight[index] = view.row_weight(solved.signal[index]) / fill
-        gain = np.sqrt(weight * solved.precision / np.maximum(solved.misfit, 0.5))[index]
-
-        rows = _with_outliers_at_threshold(slab, solved, index)
-        if weights.entry is not None:
-            rows *= weights.entry[index]
-        rows *= gain.astype(rows.dtype)[:, None]
-        scores = (gain * fill)[:, None] * scores[index]
-        image = np.zeros(())
-        if self._probe is None:
-            self._rows.append(rows)
-            if sum(map(len, self._rows)) > _GRAM_BATCH:
-                self._flush()
-        else:
-            image = product(rows.T, product(rows, self._probe))
-        return Sketch(
-            product=image,
-            diagonal=column_totals(np.ones(len(rows)), np.square(rows)),
-            expected=weights.down_columns(weight),
-            cross=product(rows.T, scores),
-            inner=scores.T @ scores,
-            signal=Histogram.of(solved.signal[index]),
-        )
-
-    def _correlated(self, slab: Slab, solved: SolvedRows, scores: Array) -> Sketch:
-        covariance, shift, rows = slab.covariance, self._view.row_shift, slab.values
-        assert covariance is not None
-        level = float(1 / np.median(solved.precision * covariance.diagonal()))
-
-        def weighted(thin: Array) -> Array:
-            """G1² = (Ξ (α + Ξ))⁻¹."""
-            return covariance.solve(covariance.solve(thin, shift / level)) / level**2
-
-        width = rows.shape[1]
-        if self._probe is None:
-            parts = np.array_split(rows, -(-rows.size // 2**21), axis=1)
-            image = np.hstack([product(rows.T, weighted(part)) for part in parts])
-        else:
-            image = product(rows.T, weighted(product(rows, self._probe)))
-        signal = correlated_signal(self._model, len(rows), level)
-        expected = np.full(width, signal.counts @ self._view.row_weight(signal.means))
-        filtered = weighted(scores)
-        return Sketch(
-            image, expected, expected, product(rows.T, filtered), scores.T @ filtered, signal
-        )
-
-
-def correlated_signal(model: Model, n_rows: int, level: float) -> Histogram:
-    """For correlated rows, the eigenvalues of the precision stand for the rows' own."""
-    assert model.row_spectrum is not None
-    return Histogram.of(
-        1 / (level * model.row_spectrum.values), n_rows * model.row_spectrum.weights
-    )
-
-
-def _with_outliers_at_threshold(slab: Slab, solved: SolvedRows, index: Array) -> Array:
-    """A lone outlier this size is harmless, and many in the same columns make a component."""
-    rows, outliers = slab.values[index], solved.outliers
-    among = np.isin(outliers.row, index)
-    row, column = outliers.row[among], outliers.column[among]
-    precision = solved.precision[row]
-    if solved.weights.entry is not None:
-        precision = precision * solved.weights.entry[row, column]
-    size = THRESHOLD * outliers.sign[among] / np.sqrt(precision)
-    rows[np.searchsorted(index, row), column] = size
-    return rows
+def _best_alive(merit: Array, model: Model, n_rows: float) -> Array | None:
+    return _best(np.where(model.columns.count > 0, merit, 0), n_rows)

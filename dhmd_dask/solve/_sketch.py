@@ -1,0 +1,129 @@
+"""Sums over a band of its residual in one view."""
+
+import operator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.noise import Covariance
+from dhmd_dask.solve._census import Additive, Histogram
+from dhmd_dask.solve._gram import Gram
+from dhmd_dask.solve._model import Model
+from dhmd_dask.solve._outliers import THRESHOLD
+from dhmd_dask.solve._rows import SolvedRows
+from dhmd_dask.solve._slab import Slab, product
+from dhmd_dask.solve._systems import covariance_level
+from dhmd_dask.solve._views import View
+
+_SOLVED_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class Sketch(Additive):
+    """Of the scaled residual M, whose columns are not yet scaled."""
+
+    image: Array
+    """MᵀM times the probe, if the view has one."""
+    diagonal: Array
+    expected: Array
+    """The diagonal that noise would give."""
+    cross: Array
+    """Mᵀ times the scaled scores."""
+    inner: Array
+    """The Gram matrix of the scaled scores."""
+    signal: Histogram
+    gram: Gram
+
+
+class Sketcher:
+    """Adds up the sketch of a band, slab by slab."""
+
+    def __init__(self, view: View, model: Model) -> None:
+        self._view, self._model = view, model
+        self._columns = slice(None) if view.columns is None else view.columns
+        self._gram = Gram()
+        self._parts: list[Sketch] = []
+
+    def add(self, slab: Slab, solved: SolvedRows) -> None:
+        scores = solved.lines.mean[:, int(self._model.offset == "row") :]
+        if slab.covariance:
+            self._parts.append(self._correlated(slab, solved, scores, slab.covariance))
+        else:
+            self._parts.append(self._independent(slab, solved, scores))
+
+    def sketch(self) -> Sketch:
+        return replace(reduce(operator.add, self._parts), gram=self._gram)
+
+    def _independent(self, slab: Slab, solved: SolvedRows, scores: Array) -> Sketch:
+        view, weights, lines = self._view, solved.weights, solved.lines
+        chosen = (lines.count > 0) & (solved.signal >= view.least_signal)
+        index = np.flatnonzero(chosen & (lines.noise >= view.least_noise))
+        fill = weights.total[index] / weights.width
+        weight = view.row_weight(solved.signal[index]) / fill
+        gain = np.sqrt(weight * (solved.precision / np.maximum(solved.misfit, 0.5))[index])
+
+        rows = self._part(slab.values, index)
+        self._put_outliers(rows, solved, index)
+        expected = np.full(rows.shape[1], weight.sum())
+        if weights.entry is not None:
+            entry = self._part(weights.entry, index)
+            rows *= entry
+            expected = product(entry.T, weight)
+        rows *= gain.astype(rows.dtype)[:, None]
+        scores = (gain * fill)[:, None] * scores[index]
+        image = np.zeros(())
+        if view.probe is None:
+            self._gram.extend(rows)
+        else:
+            image = product(rows.T, product(rows, view.probe))
+        diagonal = np.einsum("ij,ij->j", rows, rows).astype(float)
+        cross, signal = product(rows.T, scores), Histogram.of(solved.signal[index])
+        return Sketch(image, diagonal, expected, cross, scores.T @ scores, signal, Gram())
+
+    def _part(self, matrix: Array, index: Array) -> Array:
+        columns = self._view.columns
+        return matrix[index] if columns is None else matrix[np.ix_(index, columns)]
+
+    def _put_outliers(self, rows: Array, solved: SolvedRows, index: Array) -> None:
+        """At the threshold a lone outlier is harmless, and many in one column make a component."""
+        outliers, entry = solved.outliers, solved.weights.entry
+        if not len(outliers.row):
+            return
+        columns = np.arange(solved.weights.width)[self._columns]
+        among = np.isin(outliers.row, index) & np.isin(outliers.column, columns)
+        row, column = outliers.row[among], outliers.column[among]
+        precision = solved.precision[row] * (1 if entry is None else entry[row, column])
+        size = THRESHOLD * outliers.sign[among] / np.sqrt(precision)
+        rows[np.searchsorted(index, row), np.searchsorted(columns, column)] = size
+
+    def _correlated(
+        self, slab: Slab, solved: SolvedRows, scores: Array, covariance: Covariance
+    ) -> Sketch:
+        view, rows = self._view, slab.values[:, self._columns]
+        level = covariance_level(covariance, solved.precision)
+
+        def weighted(thin: Array) -> Array:
+            """G1² = (Ξ (α + Ξ))⁻¹."""
+            return covariance.solve(covariance.solve(thin, view.row_shift / level)) / level**2
+
+        image = np.zeros(())
+        if view.probe is None:
+            parts = np.array_split(rows, -(-rows.size // _SOLVED_AT_ONCE), axis=1)
+            whole = np.hstack([product(rows.T, weighted(part)) for part in parts])
+            self._gram = Gram(np.asfortranarray(whole, np.float32))
+        else:
+            image = product(rows.T, weighted(product(rows, view.probe)))
+        signal = correlated_signal(self._model, len(rows), level)
+        expected = np.full(rows.shape[1], signal.counts @ view.row_weight(signal.means))
+        filtered = weighted(scores)
+        cross = product(rows.T, filtered)
+        return Sketch(image, expected, expected, cross, scores.T @ filtered, signal, Gram())
+
+
+def correlated_signal(model: Model, n_rows: int, level: float) -> Histogram:
+    """For correlated rows, the eigenvalues of the precision stand for the rows' own."""
+    spectrum = model.row_spectrum
+    assert spectrum is not None
+    return Histogram.of(1 / (level * spectrum.values), n_rows * spectrum.weights)
