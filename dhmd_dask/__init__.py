@@ -4,13 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dhmd_dask import noise, theory
+    from dhmd_dask import noise, published, theory
     from dhmd_dask.denoiser import Denoiser, denoise
     from dhmd_dask.errors import InputError
+    from dhmd_dask.linalg import svd
 
-__all__ = ["Denoiser", "InputError", "denoise", "noise", "theory"]
+__all__ = ["Denoiser", "InputError", "denoise", "noise", "published", "svd", "theory"]
 
-_HOMES = {"Denoiser": "denoiser", "denoise": "denoiser", "InputError": "errors"}
+_HOMES = {"Denoiser": "denoiser", "denoise": "denoiser", "InputError": "errors", "svd": "linalg"}
 
 
 def __getattr__(name: str) -> Any:

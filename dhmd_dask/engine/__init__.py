@@ -5,6 +5,7 @@ from dhmd_dask.engine._cluster import Progress
 from dhmd_dask.engine._cutter import Cutter, NoiseKind
 from dhmd_dask.engine._passes import Passes
 from dhmd_dask.engine._plan import Axes, Plan, plan, stored_chunks
+from dhmd_dask.engine._products import Products
 
 __all__ = [
     "Axes",
@@ -13,6 +14,7 @@ __all__ = [
     "NoiseKind",
     "Passes",
     "Plan",
+    "Products",
     "Progress",
     "plan",
     "stored_chunks",
