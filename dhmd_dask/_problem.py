@@ -1,15 +1,20 @@
 """The user's data and stated noise, as bands for the engine."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, TypedDict
 
+import dask.array as da
+import numpy as np
 import xarray as xr
 
 from dhmd_dask import engine, io
 from dhmd_dask.noise import Covariance, Diagonal, as_covariance
+
+_MOST_PIECES_ALONG_AN_AXIS = 2**20
 
 
 class Inputs(TypedDict, total=False):
@@ -19,6 +24,12 @@ class Inputs(TypedDict, total=False):
     dim: Any
     ivar: Any
     sigma: Any
+    variance: Any
+    mask: Any
+    mask_bits: Iterable[int] | None
+    labels: str | Sequence[str] | None
+    header: bool | None
+    decimal: str | None
     row_cov: Any
     column_cov: Any
 
@@ -38,7 +49,9 @@ class Problem:
         """With `fitted`, a per-feature array of a model, the data are new samples for it."""
         options: dict[str, Any] = dict(inputs)
         given = {name: options.pop(name, None) for name in ("row_cov", "column_cov")}
-        survey = io.open_survey(data, min_samples=2 if fitted is None else 1, **options)
+        survey = data
+        if not isinstance(survey, io.Survey):
+            survey = io.open_survey(data, min_samples=2 if fitted is None else 1, **options)
         layout = survey.layout
         if fitted is not None:
             layout.require_features(fitted)
@@ -65,7 +78,7 @@ class Problem:
 
     @cached_property
     def plan(self) -> engine.Plan:
-        layout, stored = self.layout, list(engine.stored_chunks(self.survey.values))
+        layout, stored = self.layout, list(engine.stored_chunks(_coarse(self.survey.values)))
         # A covariance is over its side's lines in order, so only the first axis may be cut.
         for axes in filter(self.correlated, self.covariances):
             for axis in axes[1:]:
@@ -86,3 +99,14 @@ class Problem:
         kinds, rows = tuple(kind for kind, _ in noise), self.correlated(self.plan.row_axes)
         cutter = engine.Cutter(self.plan, kinds, layout.dims, label, rows)
         return engine.Bands.of([survey.values, *(source for _, source in noise)], cutter)
+
+
+def _coarse(values: Any) -> Any:
+    """The plan lists every stored piece, which for a billion rows would take minutes."""
+    if isinstance(values, np.ndarray | da.Array):
+        return values
+    chunks = tuple(
+        piece * math.ceil(size / piece / _MOST_PIECES_ALONG_AN_AXIS)
+        for piece, size in zip(values.chunks, values.shape, strict=True)
+    )
+    return SimpleNamespace(shape=values.shape, ndim=values.ndim, chunks=chunks)

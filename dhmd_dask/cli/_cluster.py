@@ -4,6 +4,7 @@ import argparse
 import logging
 import multiprocessing
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -153,7 +154,7 @@ class Cluster:
 
 def is_small(location: str) -> bool:
     """Judged by its size on disk, which takes no heavy import to learn."""
-    if "://" in location:
+    if "://" in location or "*" in location:
         return False
     path, total = Path(location), 0
     for file in path.rglob("*") if path.is_dir() else [path]:
@@ -174,8 +175,11 @@ def _start_fork_server() -> None:
     multiprocessing.set_forkserver_preload(["distributed", "dhmd_dask.io", "dhmd_dask.denoiser"])
     ours = dict(os.environ)
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    # Ctrl-C reaches the whole process group. The workers inherit this, and we close them.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         forkserver.ensure_running()
     finally:
+        signal.signal(signal.SIGINT, handler)
         os.environ.clear()
         os.environ.update(ours)

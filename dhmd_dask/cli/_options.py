@@ -5,11 +5,19 @@ from typing import Any
 
 from dhmd_dask.cli import _values
 
-_FIT_OPTIONS = ("n_components", "max_components", "center", "random_state")
+_INPUT_OPTIONS = (
+    *("var", "dim", "ivar", "sigma", "variance", "mask", "mask_bits"),
+    *("labels", "header", "decimal"),
+)
+FIT_OPTIONS = ("n_components", "max_components", "center", "random_state")
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="IN", help="a zarr store or a NetCDF file")
+    parser.add_argument(
+        "input",
+        metavar="IN",
+        help="a path, URL or quoted glob: zarr, NetCDF, HDF5, .npy, FITS, CSV or Parquet",
+    )
     group = parser.add_argument_group("input")
     group.add_argument("--var", metavar="NAME", help="the data, if several variables could be")
     group.add_argument(
@@ -20,22 +28,33 @@ def add_input(parser: argparse.ArgumentParser) -> None:
         help="the sample dimensions; the rest are features (default: the first)",
     )
     noise = group.add_mutually_exclusive_group()
-    for flag, meaning in (("--ivar", "inverse variance"), ("--sigma", "standard deviation")):
+    for flag, meaning in (
+        ("--ivar", "inverse variance"),
+        ("--sigma", "standard deviation"),
+        ("--variance", "variance"),
+    ):
         noise.add_argument(
             flag,
             type=_values.number_or_name,
             metavar="NAME",
             help=f"each entry's noise {meaning}: a variable, a path or a number",
         )
+    group.add_argument("--mask", metavar="NAME", help="a variable or path, not zero at bad entries")
+    group.add_argument(
+        "--mask-bits", type=_values.counts, metavar="N,...", help="heed only these bits of the mask"
+    )
+    table = parser.add_argument_group("tables")
+    table.add_argument(
+        "--labels", type=_values.names, metavar="NAME,...", help="the columns that are not data"
+    )
+    table.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether a CSV's first row is names"
+    )
+    table.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="a CSV's decimal mark")
 
 
 def input_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {"var": args.var, "ivar": args.ivar, "sigma": args.sigma, "dim": args.dim}
-
-
-def input_paths(args: argparse.Namespace) -> list[str]:
-    """What an output must not overlap. A name counts only if such a path exists."""
-    return [given for given in (args.input, args.ivar, args.sigma) if isinstance(given, str)]
+    return {name: getattr(args, name) for name in _INPUT_OPTIONS if getattr(args, name) is not None}
 
 
 def add_fit(parser: argparse.ArgumentParser) -> None:
@@ -63,12 +82,18 @@ def add_fit(parser: argparse.ArgumentParser) -> None:
 
 def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     """Only those that were given, so that the defaults stay `Denoiser`'s."""
-    return {name: getattr(args, name) for name in _FIT_OPTIONS if name in args}
+    return {name: getattr(args, name) for name in FIT_OPTIONS if name in args}
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite", action="store_true", help="replace an earlier output of dhmd"
+    )
+
+
+def add_resume(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--resume", action="store_true", help="carry on where an earlier run stopped, if one did"
     )
 
 

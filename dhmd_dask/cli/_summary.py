@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from dhmd_dask.cli._values import without_credentials
+
 _NOTABLE_ERROR_SCALE = 0.05
 
 
@@ -18,6 +20,10 @@ def print_summary(summary: Mapping[str, Any], *, passes: str, wrote: str, starte
     }
     if abs(summary["error_scale"] - 1) > _NOTABLE_ERROR_SCALE:
         lines["real noise"] = f"{summary['error_scale']:.3g} times the stated errors"
-    lines |= {"passes": passes, "time": f"{time.monotonic() - started:.1f} s", "wrote": wrote}
+    lines |= {
+        "passes": passes,
+        "time": f"{time.monotonic() - started:.1f} s",
+        "wrote": without_credentials(wrote),
+    }
     for name, value in lines.items():
         print(f"{name:<17}{value}")

@@ -1,6 +1,7 @@
 """Types of option values."""
 
 import argparse
+import re
 
 
 def positive(text: str) -> int:
@@ -30,11 +31,20 @@ def numbers(text: str) -> list[float]:
     return [float(part) for part in names(text)]
 
 
+def counts(text: str) -> list[int]:
+    return [non_negative(part) for part in names(text)]
+
+
 def sizes(text: str) -> tuple[int, int]:
     parts = names(text.replace("x", ","))
     if len(parts) != 2:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form ROWS,COLUMNS")
     return positive(parts[0]), positive(parts[1])
+
+
+def without_credentials(text: str) -> str:
+    """Any URL in the text loses its user, password and query."""
+    return re.sub(r"(://)(?:[^\s?]*@)?([^\s?]*)\S*", r"\1\2", text)
 
 
 def _at_least(least: int, text: str) -> int:

@@ -1,9 +1,10 @@
-"""Denoise a zarr store or a NetCDF file."""
+"""Denoise a matrix, and write the result."""
 
 import argparse
 import time
 
 from dhmd_dask.cli import _cluster, _options, _values
+from dhmd_dask.cli._job import run_job
 from dhmd_dask.cli._progress import show_progress
 from dhmd_dask.cli._summary import print_summary
 from dhmd_dask.errors import InputError
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", help="apply this saved model, and fit nothing")
     _options.add_overwrite(parser)
+    _options.add_resume(parser)
     _options.add_quiet(parser)
     _options.add_fit(parser)
     _cluster.add_arguments(parser)
@@ -56,24 +58,27 @@ def run(args: argparse.Namespace) -> None:
     from dhmd_dask.denoiser import Denoiser
 
     # Refuse what can be refused before any worker starts.
-    reading = _options.input_options(args)
-    inputs = [*_options.input_paths(args), args.model]
-    io.open_survey(args.input, **reading, min_samples=2 if fitting else 1)
-    io.check_output(args.output, overwrite=args.overwrite, inputs=inputs)
+    survey = io.open_survey(
+        args.input, **_options.input_options(args), min_samples=2 if fitting else 1
+    )
+    inputs = survey.locations if fitting else (*survey.locations, args.model)
+    io.check_output(args.output, overwrite=args.overwrite or args.resume, inputs=inputs)
     model = Denoiser(**_options.fit_options(args)) if fitting else Denoiser.load(args.model)
     model.progress = progress = None if args.quiet else show_progress
+    wanted = [name for name in DATA_SIZED if name in (args.write or ["denoised"])]
 
-    with cluster.client():
-        result = (model.fit_denoise if fitting else model.denoise)(args.input, **reading)
-        unwanted = [name for name in DATA_SIZED if name not in (args.write or ["denoised"])]
+    def work() -> None:
+        result = (model.fit_denoise if fitting else model.denoise)(survey)
         io.write_dataset(
-            result.drop_vars(unwanted),
+            result.drop_vars(set(DATA_SIZED) - set(wanted)),
             args.output,
             overwrite=args.overwrite,
-            inputs=inputs,
             progress=progress,
+            chunks=survey.layout.chunks,
         )
-    if not args.quiet:
+
+    settings = {"write": wanted, "model": args.model}
+    if run_job(work, args, cluster, model, args.output, inputs, settings) and not args.quiet:
         passes = f"{model.summary_['n_passes']} to fit" if fitting else "none to fit"
         print_summary(model.summary_, passes=passes, wrote=args.output, started=started)
 

@@ -4,6 +4,7 @@ import argparse
 import time
 
 from dhmd_dask.cli import _cluster, _options
+from dhmd_dask.cli._job import run_job
 from dhmd_dask.cli._progress import show_progress
 from dhmd_dask.cli._summary import print_summary
 
@@ -12,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _options.add_input(parser)
     parser.add_argument("model", metavar="MODEL", help="where to save the model, a zarr store")
     _options.add_overwrite(parser)
+    _options.add_resume(parser)
     _options.add_quiet(parser)
     _options.add_fit(parser)
     _cluster.add_arguments(parser)
@@ -25,14 +27,14 @@ def run(args: argparse.Namespace) -> None:
     from dhmd_dask.denoiser import Denoiser
 
     # Refuse what can be refused before any worker starts.
-    reading = _options.input_options(args)
-    io.open_survey(args.input, **reading)
-    io.check_model_output(args.model, overwrite=args.overwrite, inputs=_options.input_paths(args))
+    survey = io.open_survey(args.input, **_options.input_options(args))
+    inputs = survey.locations
+    io.check_model_output(args.model, overwrite=args.overwrite or args.resume, inputs=inputs)
     model = Denoiser(**_options.fit_options(args), progress=None if args.quiet else show_progress)
 
-    with cluster.client():
-        model.fit(args.input, **reading)
-        model.save(args.model, overwrite=args.overwrite)
-    if not args.quiet:
+    def work() -> None:
+        model.fit(survey).save(args.model, overwrite=args.overwrite)
+
+    if run_job(work, args, cluster, model, args.model, inputs, {}) and not args.quiet:
         passes = str(model.summary_["n_passes"])
         print_summary(model.summary_, passes=passes, wrote=args.model, started=started)

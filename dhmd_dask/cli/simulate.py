@@ -54,4 +54,5 @@ def run(args: argparse.Namespace) -> None:
         progress = None if args.quiet else show_progress
         io.write_dataset(dataset, args.output, overwrite=args.overwrite, progress=progress)
     if not args.quiet:
-        print(f"wrote {args.output}: {args.rows} x {args.columns}, rank {dataset.sizes['mode']}")
+        where = _values.without_credentials(args.output)
+        print(f"wrote {where}: {args.rows} x {args.columns}, rank {dataset.sizes['mode']}")

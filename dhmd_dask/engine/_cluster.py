@@ -4,11 +4,12 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import persist
 from dask.utils import format_bytes
 
+from dhmd_dask.engine.journal import journaled
 from dhmd_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,6 +35,10 @@ def active_client() -> "Client | None":
 
 def run(result: Any, steps: da.Array | None, label: str, progress: Progress | None) -> Any:
     """Compute `result`. Progress counts the blocks of `steps`, which it is made from."""
+    return journaled(label, lambda: _compute(result, steps, label, progress))
+
+
+def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress | None) -> Any:
     client = active_client()
     if client is None:
         return result.compute()
@@ -46,7 +51,7 @@ def run(result: Any, steps: da.Array | None, label: str, progress: Progress | No
         ticks = (
             [] if steps is None else [steps.map_blocks(np.shape, meta=np.empty((0,) * steps.ndim))]
         )
-        result, *ticks = dask.persist(result, *ticks)
+        result, *ticks = persist(result, *ticks)
     progress(label, futures_of([result, *ticks]))
     return result.compute()
 
@@ -57,8 +62,9 @@ def require_room(chunk_bytes: int, label: str) -> None:
     workers = {} if client is None else client.scheduler_info()["workers"]
     limits = [worker["memory_limit"] or float("inf") for worker in workers.values()]
     if limits and _COPIES_OF_A_CHUNK * chunk_bytes > max(limits):
+        needed, largest = _COPIES_OF_A_CHUNK * chunk_bytes, max(limits) / _COPIES_OF_A_CHUNK
         raise InputError(
             f"one chunk of {label} is {format_bytes(chunk_bytes)}, too much for workers of "
-            f"{format_bytes(max(limits))}; give them {format_bytes(int(_COPIES_OF_A_CHUNK * chunk_bytes))}, or "
-            f"store chunks of at most {format_bytes(int(max(limits) / _COPIES_OF_A_CHUNK))}"
+            f"{format_bytes(int(max(limits)))}; give them {format_bytes(int(needed))}, or "
+            f"store chunks of at most {format_bytes(int(largest))}"
         )

@@ -21,6 +21,11 @@ class Catalogue:
         name = source.name or "data"
         return cls([name], [name], lambda _: source)
 
+    @classmethod
+    def of(cls, sources: dict[str, Source]) -> Self:
+        candidates = [name for name, source in sources.items() if could_be_data(source.values)]
+        return cls(list(sources), candidates, sources.__getitem__)
+
     def variable(self, name: str) -> Source:
         if name not in self.names:
             raise InputError(
@@ -45,6 +50,13 @@ class Catalogue:
 
 def could_be_data(array: Any) -> bool:
     return array.ndim >= 2 and array.dtype.kind in "iufc"
+
+
+def unreadable(where: str, kind: str, error: Exception) -> InputError:
+    return InputError(
+        f"cannot open {where} as {kind} ({type(error).__name__}); "
+        "check that it is of that format and was not cut short"
+    )
 
 
 def listed(names: Iterable[object]) -> str:

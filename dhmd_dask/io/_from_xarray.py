@@ -2,68 +2,38 @@
 
 import pickle
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from dhmd_dask.arrays import Array
-from dhmd_dask.errors import InputError
 from dhmd_dask.io._catalogue import Catalogue, could_be_data
+from dhmd_dask.io._file_array import FileArray
 from dhmd_dask.io._from_memory import as_values
-from dhmd_dask.io._packing import packing_of, unpack, unpacked_dtype, without_packing
+from dhmd_dask.io._packing import packing_of, unpack, without_packing
 from dhmd_dask.io._source import Source, Values
 
 _LARGEST_HANDLE_BYTES = 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class LazyVariable:
-    """A `StoredArray` over a variable that xarray reads only when it is sliced."""
+def file_array(array: xr.DataArray) -> FileArray:
+    """For a variable that xarray reads only when it is sliced."""
+    read, packing = array.variable.copy(deep=False).__getitem__, packing_of(array.attrs)
+    chunks = _stored_chunks(array)
+    return FileArray(read, str(array.name), array.shape, array.dtype, chunks, packing, array.dims)
 
-    variable: xr.Variable
-    name: str
-    packing: dict[str, Any]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.variable.shape
-
-    @property
-    def ndim(self) -> int:
-        return self.variable.ndim
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return unpacked_dtype(self.variable.dtype, self.packing)
-
-    @property
-    def chunks(self) -> tuple[int, ...]:
-        stored = self.variable.encoding.get("preferred_chunks", {})
-        sizes = self.variable.sizes.items()
-        return tuple(min(int(np.max(stored.get(dim, 1))), size) for dim, size in sizes)
-
-    def __getitem__(self, region: tuple[slice, ...]) -> Array:
-        try:
-            block = self.variable[region].to_numpy()
-        except (OSError, RuntimeError, ValueError) as error:
-            place = ", ".join(
-                "{} {}:{}".format(dim, *part.indices(size))
-                for (dim, size), part in zip(self.variable.sizes.items(), region, strict=False)
-            )
-            raise InputError(
-                f"cannot read {self.name!r} at {place} ({error}); "
-                "the file is corrupt or truncated there, so fetch or write it again"
-            ) from error
-        return np.asarray(unpack(block, self.packing))
+def _stored_chunks(array: xr.DataArray) -> tuple[int, ...] | None:
+    stored = array.encoding.get("preferred_chunks")
+    if not stored:
+        return None
+    return tuple(min(int(np.max(stored.get(dim, 1))), size) for dim, size in array.sizes.items())
 
 
 def variable_values(array: xr.DataArray) -> Values:
-    packing = packing_of(array.attrs)
     if _is_still_in_file(array.variable):
-        return LazyVariable(array.variable.copy(deep=False), str(array.name), packing)
-    values: Values = unpack(as_values(array.data), packing)
+        return file_array(array)
+    values: Values = unpack(as_values(array.data), packing_of(array.attrs))
     return values
 
 
@@ -98,7 +68,8 @@ def array_catalogue(array: xr.DataArray) -> Catalogue:
 
 def _source(array: xr.DataArray, values: Values) -> Source:
     name = None if array.name is None else str(array.name)
-    return Source(values, array.dims, array.coords, without_packing(array.attrs), name)
+    chunks = array.encoding.get("shards") or _stored_chunks(array)
+    return Source(values, array.dims, array.coords, without_packing(array.attrs), name, chunks)
 
 
 def _bounds_names(dataset: xr.Dataset) -> set[Hashable]:

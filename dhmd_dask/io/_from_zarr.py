@@ -7,10 +7,10 @@ import zarr
 
 from dhmd_dask.io._catalogue import Catalogue, could_be_data
 from dhmd_dask.io._from_xarray import dataset_catalogue
+from dhmd_dask.io._marks import refuse_unfinished
 from dhmd_dask.io._packing import without_packing
 from dhmd_dask.io._portable import decode_labels
 from dhmd_dask.io._source import Source
-from dhmd_dask.io._staging import refuse_unfinished
 from dhmd_dask.io._zarr_array import ZarrArray, missing_marker
 
 _V2_DIMS = "_ARRAY_DIMENSIONS"
@@ -49,7 +49,12 @@ def _bare_source(array: "zarr.Array[Any]", where: str) -> Source:
     attrs = without_packing(array.attrs)
     for key in (_V2_DIMS, "coordinates"):
         attrs.pop(key, None)
-    return Source(ZarrArray(array, where), _dims(array), attrs=attrs, name=array.basename or None)
+    values, name, chunks = (
+        ZarrArray(array, where),
+        array.basename or None,
+        array.shards or array.chunks,
+    )
+    return Source(values, _dims(array), attrs=attrs, name=name, chunks=chunks)
 
 
 def _dims(array: "zarr.Array[Any]") -> tuple[str, ...] | None:

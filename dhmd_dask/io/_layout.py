@@ -22,6 +22,8 @@ class Layout:
     coords: xr.Coordinates
     attrs: Mapping[Hashable, Any]
     name: str | None
+    chunks: Mapping[Hashable, int] | None = None
+    """As the input is stored, for an output to copy."""
 
     def __post_init__(self) -> None:
         if MODE in self.dims or MODE in self.coords:

@@ -7,10 +7,12 @@ import xarray as xr
 import zarr
 
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._paths import Location, shown
+from dhmd_dask.io._destination import check_destination
+from dhmd_dask.io._marks import MARKS
+from dhmd_dask.io._paths import Location, Place, shown
 from dhmd_dask.io._portable import decode_labels, forget_storage
 from dhmd_dask.io._readers import open_zarr_node
-from dhmd_dask.io._staging import STATUS, VARIABLES, check_destination, refuse_unfinished, staged
+from dhmd_dask.io._staging import staged
 from dhmd_dask.io._write import marked
 from dhmd_dask.io._write_zarr import write_zarr
 
@@ -26,14 +28,14 @@ def check_model_output(
 
 
 def save_model(dataset: xr.Dataset, path: Location, *, overwrite: bool = False) -> None:
-    with staged(_destination(path, overwrite, ()), overwrite) as new:
-        write_zarr(marked(dataset.assign_attrs({_FORMAT: FORMAT_VERSION}), netcdf=False), new)
+    with staged(_destination(path, overwrite, ()), overwrite) as stage:
+        model = marked(dataset.assign_attrs({_FORMAT: FORMAT_VERSION}), stage, netcdf=False)
+        write_zarr(model, stage.new, stage.folder, {})
 
 
 def load_model(path: Location) -> xr.Dataset:
     """The dataset that `save_model` was given, in memory."""
-    node, where = open_zarr_node(path), shown(path)
-    refuse_unfinished(node.attrs, where)
+    node, where = open_zarr_node(Place.of(path)), shown(path)
     version = node.attrs.get(_FORMAT)
     if not isinstance(node, zarr.Group) or not isinstance(version, int):
         raise InputError(f"{where} is not a saved model; make one with dhmd fit or Denoiser.save")
@@ -47,12 +49,12 @@ def load_model(path: Location) -> xr.Dataset:
     except (RuntimeError, ValueError) as error:
         raise InputError(f"the model {where} is corrupt ({error}); save it again") from error
     model = forget_storage(decode_labels(stored))
-    for key in (_FORMAT, STATUS, VARIABLES):
+    for key in (_FORMAT, *MARKS):
         model.attrs.pop(key, None)
     return model
 
 
-def _destination(path: Location, overwrite: bool, inputs: Iterable[object]) -> Path:
+def _destination(path: Location, overwrite: bool, inputs: Iterable[object]) -> Place:
     if Path(path).suffix == ".nc":
         raise InputError(f"a model is a zarr store, so {shown(path)} should end in .zarr")
     return check_destination(path, overwrite, inputs)

@@ -1,7 +1,9 @@
 """Which reader opens which input."""
 
+import json
 import os
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,18 +12,26 @@ import zarr
 
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._catalogue import Catalogue
+from dhmd_dask.io._from_csv import csv_catalogue
+from dhmd_dask.io._from_fits import fits_catalogue
+from dhmd_dask.io._from_hdf5 import hdf5_catalogue
 from dhmd_dask.io._from_memory import as_values
 from dhmd_dask.io._from_netcdf import netcdf_catalogue
+from dhmd_dask.io._from_npy import npy_catalogue
+from dhmd_dask.io._from_parquet import parquet_catalogue
 from dhmd_dask.io._from_xarray import array_catalogue, dataset_catalogue
 from dhmd_dask.io._from_zarr import zarr_catalogue
-from dhmd_dask.io._paths import Location, local_path, shown
+from dhmd_dask.io._joined import joined_catalogue
+from dhmd_dask.io._marks import ATTRIBUTES_FILE, refuse_staged, refuse_unfinished
+from dhmd_dask.io._paths import STORAGE_OPTIONS, Place, matches, reaching, shown
 from dhmd_dask.io._source import Source
-from dhmd_dask.io._staging import refuse_staged, refuse_unfinished
+from dhmd_dask.io._tables import TableOptions
 
 
-def open_catalogue(data: Any) -> Catalogue:
+def open_catalogue(data: Any, table: TableOptions) -> Catalogue:
     if isinstance(data, str | os.PathLike):
-        return _open_location(data)
+        files = {place.shown: _open_place(place, table) for place in matches(data)}
+        return joined_catalogue(files) if len(files) > 1 else files.popitem()[1]
     if isinstance(data, zarr.Array | zarr.Group):
         return zarr_catalogue(data, shown(str(data.store_path)))
     if isinstance(data, xr.Dataset):
@@ -34,30 +44,54 @@ def open_catalogue(data: Any) -> Catalogue:
     return Catalogue.of_one(Source(as_values(data)))
 
 
-def open_zarr_node(location: Location) -> "zarr.Array[Any] | zarr.Group":
-    try:
-        return zarr.open(_existing_path(location) or os.fspath(location), mode="r")
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError, KeyError, ImportError) as error:
-        # The library's own message may repeat a URL with its credentials.
-        raise InputError(
-            f"cannot open {shown(location)} as a zarr store ({type(error).__name__}); "
-            "give the folder that holds zarr.json, .zgroup or .zarray"
-        ) from None
+def open_zarr_node(place: Place) -> "zarr.Array[Any] | zarr.Group":
+    _require_readable(place)
+    with reaching(place):
+        attributes = (place / ATTRIBUTES_FILE).read()
+        try:
+            refuse_unfinished(json.loads(attributes or "{}"), place.shown)
+            options = None if place.local else STORAGE_OPTIONS
+            return zarr.open(place.local or place.address, mode="r", storage_options=options)
+        except InputError:
+            raise
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            # The library's own message may repeat a URL with its credentials.
+            raise InputError(
+                f"cannot open {place.shown} as a zarr store ({type(error).__name__}); give the "
+                "folder that holds zarr.json, .zgroup or .zarray, or files by a pattern with *"
+            ) from None
 
 
-def _open_location(location: Location) -> Catalogue:
-    path = _existing_path(location)
-    if path is not None and path.is_file():
-        return netcdf_catalogue(path, shown(location))
-    return zarr_catalogue(open_zarr_node(location), shown(location))
+def _open_place(place: Place, table: TableOptions) -> Catalogue:
+    _require_readable(place)
+    with reaching(place):
+        if ".zarr" in place.suffixes[-1:] or not place.fs.isfile(place.path):
+            if place.local is None and ".zarr" not in place.shown and not place.exists():
+                raise _absent(place)
+            return zarr_catalogue(open_zarr_node(place), place.shown)
+        return _file_reader(place.suffixes, table)(place)
 
 
-def _existing_path(location: Location) -> Path | None:
-    path = local_path(location)
-    if path is not None:
-        if not path.exists():
-            raise InputError(f"{shown(location)} does not exist; check the path")
-        refuse_staged(path, shown(location))
-    return path
+def _file_reader(suffixes: list[str], table: TableOptions) -> Callable[[Place], Catalogue]:
+    match suffixes:
+        case [*_, ".fits" | ".fit" | ".fts" | ".fz"] | [*_, ".fits", ".gz"]:
+            return fits_catalogue
+        case [*_, ".h5" | ".hdf5" | ".he5"]:
+            return hdf5_catalogue
+        case [*_, ".npy"]:
+            return npy_catalogue
+        case [*_, ".csv" | ".tsv" | ".txt"]:
+            return partial(csv_catalogue, options=table)
+        case [*_, ".parquet" | ".pq"]:
+            return partial(parquet_catalogue, options=table)
+    return netcdf_catalogue
+
+
+def _require_readable(place: Place) -> None:
+    if place.local and not place.exists():
+        raise _absent(place)
+    refuse_staged(place)
+
+
+def _absent(place: Place) -> InputError:
+    return InputError(f"{place.shown} does not exist; check the path")

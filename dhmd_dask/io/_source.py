@@ -21,3 +21,5 @@ class Source:
     coords: xr.Coordinates = field(default_factory=xr.Coordinates)
     attrs: Mapping[Hashable, Any] = field(default_factory=dict)
     name: str | None = None
+    chunks: tuple[int, ...] | None = None
+    """The shape of one stored piece, if it has a layout that an output should copy."""

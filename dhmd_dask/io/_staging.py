@@ -1,109 +1,120 @@
-"""An output appears whole or not at all, and replaces nothing but an earlier output."""
+"""An output is built beside its path, and appears there whole or not at all."""
 
-import os
+import json
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import xarray as xr
-import zarr
-
-from dhmd_dask.errors import InputError
-from dhmd_dask.io._paths import Location, local_path, shown
-
-STATUS = "dhmd_status"
-COMPLETE = "complete"
-UNFINISHED = "unfinished"
-VARIABLES = "dhmd_variables"
-_STAGE_SUFFIX = ".dhmd-unfinished"
-_METADATA_FILES = {".zgroup", ".zattrs", ".zmetadata", ".DS_Store"}
+from dhmd_dask.io._destination import check_replaceable
+from dhmd_dask.io._marks import (
+    ATTRIBUTES_FILE,
+    ROOT_FILES,
+    STAGE_SUFFIX,
+    VARIABLES,
+    unfinished_mark,
+)
+from dhmd_dask.io._paths import Place
 
 
-def refuse_unfinished(attrs: Mapping[Any, Any], where: str) -> None:
-    if attrs.get(STATUS) == UNFINISHED:
-        raise _unfinished(where)
+@dataclass
+class Stage:
+    destination: Place
+    folder: Place
+    marks: Mapping[str, str] = field(default_factory=dict)
+    """Attributes for the output."""
+    _made: list[Path] = field(default_factory=list)
+
+    @property
+    def new(self) -> Place:
+        return self.folder / "new"
+
+    def make(self) -> None:
+        if self.folder.local:
+            self._made = [parent for parent in self.folder.local.parents if not parent.exists()]
+            self.folder.make_folder()
+            self._restore_old()
+
+    def read(self, name: str) -> bytes | None:
+        return (self.folder / name).read()
+
+    def write(self, name: str, content: bytes) -> None:
+        (self.folder / name).write(content, self.folder)
+
+    def publish(self, overwrite: bool) -> None:
+        check_replaceable(self.destination, overwrite)  # Much can change during a long write.
+        new, path = self.new.local, self.destination.local
+        if new is None or path is None:
+            self._copy_into_place()
+            return
+        try:
+            if path.is_dir() or (path.exists() and new.is_dir()):
+                path.rename(new.with_name("old"))
+            new.replace(path)
+        finally:
+            self._restore_old()
+
+    def remove(self) -> None:
+        folder = self.folder.local
+        if folder is None:
+            self.folder.remove()
+            return
+        # Tasks may still be running after a failure. The rename takes their folder away at once.
+        removed = folder.with_suffix(f".removed{STAGE_SUFFIX}")
+        shutil.rmtree(removed, ignore_errors=True)
+        shutil.rmtree(folder.rename(removed))
+        with suppress(OSError):  # A folder that we made stays if anything is in it.
+            for parent in self._made:
+                parent.rmdir()
+
+    def _restore_old(self) -> None:
+        old = Path((self.folder / "old").address)
+        if old.exists() and not self.destination.exists():
+            old.rename(self.destination.address)
+
+    def _copy_into_place(self) -> None:
+        """Object stores cannot rename. The path is marked unfinished until its last object."""
+        new, place, fs = self.new, self.destination, self.destination.fs
+        names = set(new.files())
+        if names == {""}:  # It is one file.
+            fs.cp_file(new.path, place.path)
+            return
+        variables = json.loads((new / ATTRIBUTES_FILE).read() or "{}")[VARIABLES].split("/")
+        mark = unfinished_mark({*variables, *place.names()})
+        (place / ATTRIBUTES_FILE).write(mark, self.folder)
+        old = set(place.files()) - {ATTRIBUTES_FILE}
+        for group in reversed(_in_order_of_writing(old)):
+            fs.rm([f"{place.path}/{name}" for name in group])
+        for group in _in_order_of_writing(names):
+            fs.copy(*([f"{root.path}/{name}" for name in group] for root in (new, place)))
 
 
-def refuse_staged(path: Path, where: str) -> None:
-    if any(part.endswith(_STAGE_SUFFIX) for part in path.parts):
-        raise _unfinished(where)
+def _in_order_of_writing(names: set[str]) -> list[list[str]]:
+    """Chunks come before the metadata that would let zarr read absent ones as fill values."""
+    inner = names.difference(ROOT_FILES)
+    metadata = {name for name in inner if "/." in name}
+    groups = [inner - metadata, metadata, *(names & {name} for name in ROOT_FILES)]
+    return [sorted(group) for group in groups if group]
 
 
-def _unfinished(where: str) -> InputError:
-    return InputError(f"{where} is an output that was never finished; delete it and run again")
-
-
-def check_destination(location: Location, overwrite: bool, inputs: Iterable[object]) -> Path:
-    """The absolute path of an output, if it is safe to write there."""
-    path, where = local_path(location), shown(location)
-    if path is None:
-        raise InputError(f"cannot write to the URL {where}; give a local path")
-    for given in inputs:
-        source = local_path(given) if isinstance(given, str | os.PathLike) else None
-        if source is not None and (_contains(source, path) or _contains(path, source)):
-            raise InputError(
-                f"output {where} is, holds or lies inside the input {given}; write somewhere else"
-            )
-    folder = _nearest_existing(path.parent)
-    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        raise InputError(f"cannot write {where}, as {folder} is no writable folder; choose another")
-    if path.exists():
-        if not _is_ours(path):
-            raise InputError(
-                f"{where} exists and holds something that dhmd did not write, so it is never "
-                "overwritten; choose another name or remove it yourself"
-            )
-        if not overwrite:
-            raise InputError(
-                f"{where} exists; choose another name, or pass --overwrite (overwrite=True)"
-            )
-    return path
+stage_of_job: ContextVar[Stage | None] = ContextVar("stage_of_job", default=None)
 
 
 @contextmanager
-def staged(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield a place to write beside `path`, and move it there if nothing goes wrong."""
-    stage = Path(tempfile.mkdtemp(_STAGE_SUFFIX, f"{path.name}.", _nearest_existing(path.parent)))
-    new, old = stage / "new", stage / "old"
+def staged(destination: Place, overwrite: bool) -> Iterator[Stage]:
+    """Publish `stage.new` if nothing goes wrong. Only a job's stage outlives a failure."""
+    kept = stage_of_job.get()
+    if kept is not None and kept.destination.address == destination.address:
+        yield kept
+        kept.publish(overwrite)
+        return
+    stage = Stage(destination, destination.extended(f".{uuid.uuid4().hex[:8]}{STAGE_SUFFIX}"))
+    stage.make()
     try:
-        yield new
-        check_destination(path, overwrite, ())  # Much can change during a long write.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir() or (path.exists() and new.is_dir()):
-            path.rename(old)
-        new.replace(path)
+        yield stage
+        stage.publish(overwrite)
     finally:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        # Tasks may still be running after a failure. The rename takes their folder away at once.
-        shutil.rmtree(stage.rename(stage.with_suffix(f".removed{_STAGE_SUFFIX}")))
-
-
-def _nearest_existing(path: Path) -> Path:
-    return next(folder for folder in (path, *path.parents) if folder.exists())
-
-
-def _contains(outer: Path, inner: Path) -> bool:
-    # Names alone would miss a file system that ignores case.
-    return outer.exists() and any(
-        folder.exists() and folder.samefile(outer) for folder in (inner, *inner.parents)
-    )
-
-
-def _is_ours(path: Path) -> bool:
-    """Whether it bears our mark and has gained nothing since. An empty folder loses nothing."""
-    try:
-        if path.is_dir():
-            contents = {entry.name for entry in path.iterdir()} - _METADATA_FILES
-            if not any(path.iterdir()):
-                return True
-            attrs: Mapping[Any, Any] = zarr.open_group(path, mode="r").attrs
-        else:
-            with xr.open_dataset(path, engine="netcdf4", decode_cf=False) as dataset:
-                contents, attrs = set(map(str, dataset.variables)), dataset.attrs
-    except (OSError, ValueError):
-        return False
-    return STATUS in attrs and contents <= set(str(attrs.get(VARIABLES)).split("/"))
+        stage.remove()

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,14 @@ import xarray as xr
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._broadcast import line_up
 from dhmd_dask.io._catalogue import Catalogue, listed
+from dhmd_dask.io._derived import masked, sigma_of
 from dhmd_dask.io._layout import Layout
+from dhmd_dask.io._limits import refuse_oversized
+from dhmd_dask.io._paths import Location
 from dhmd_dask.io._portable import forget_storage
 from dhmd_dask.io._readers import open_catalogue
 from dhmd_dask.io._source import Source, Values
+from dhmd_dask.io._tables import TableOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,8 @@ class Survey:
     ivar: Values | None
     sigma: Values | None
     layout: Layout
+    locations: tuple[Location, ...] = ()
+    """The paths and URLs that it is read from."""
 
 
 def open_survey(
@@ -33,44 +39,59 @@ def open_survey(
     var: str | None = None,
     ivar: Any = None,
     sigma: Any = None,
+    variance: Any = None,
+    mask: Any = None,
+    mask_bits: Iterable[int] | None = None,
     dim: Hashable | Iterable[Hashable] | None = None,
+    labels: str | Sequence[str] | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
     min_samples: int = 2,
 ) -> Survey:
-    """Open an array, a dataset or a path, and refuse what has the wrong structure.
+    """Open an array, a dataset or a path, and refuse what has the wrong structure or size.
 
     A fit needs two samples; pass `min_samples=1` to apply a fitted model.
     """
-    if ivar is not None and sigma is not None:
-        raise InputError("both ivar and sigma were given; give one, since ivar = 1 / sigma**2")
-    catalogue = open_catalogue(data)
-    role, given = ("ivar", ivar) if sigma is None else ("sigma", sigma)
-    noise = None if given is None else _open_noise(given, catalogue)
-    if var is not None:
-        source = catalogue.variable(var)
-    else:
-        source = catalogue.only_candidate(excluding=[given] if isinstance(given, str) else [])
+    offered = {"ivar": ivar, "sigma": sigma, "variance": variance, "mask": mask}
+    given = {role: value for role, value in offered.items() if value is not None}
+    if len(kinds := [role for role in given if role != "mask"]) > 1:
+        raise InputError(
+            f"both {kinds[0]} and {kinds[1]} were given; give one, "
+            "since 1 / ivar = variance = sigma**2"
+        )
+    if mask is None and mask_bits is not None:
+        raise InputError("mask_bits chooses among the flags of a mask; give mask (--mask) too")
+    table = TableOptions([labels] if isinstance(labels, str) else labels, header, decimal)
+    catalogue = open_catalogue(data, table)
+    named = {role: value for role, value in given.items() if _is_name(value, catalogue)}
+    elsewhere = {role: value for role, value in given.items() if role not in named}
+    companions = {role: catalogue.variable(name) for role, name in named.items()}
+    companions |= {role: open_catalogue(v, table).only_candidate() for role, v in elsewhere.items()}
+    source = catalogue.only_candidate(named.values()) if var is None else catalogue.variable(var)
 
     label = "the data" if source.name is None else f"variable {source.name!r}"
     _require_real(source, label)
     layout = _layout(source, dim, label)
     _require_matrix(layout, min_samples, label)
-    if noise is None:
-        return Survey(source.values, None, None, layout)
-    _require_real(noise, role)
-    lined_up = line_up(noise, source, role)
-    if role == "ivar":
-        return Survey(source.values, lined_up, None, layout)
-    return Survey(source.values, None, lined_up, layout)
+    refuse_oversized(layout, label)
+    arrays = {"data": source.values}
+    for role, companion in companions.items():
+        _require_real(companion, role)
+        arrays[role] = line_up(companion, source, role)
+    if "mask" in arrays:
+        # A flagged entry's error is often zero or negative. Masking the errors hides both faults.
+        role = next((kind for kind in kinds if arrays[kind].shape == layout.shape), "data")
+        arrays[role] = masked(arrays[role], arrays["mask"], mask_bits)
+    if "variance" in arrays:
+        arrays["sigma"] = sigma_of(arrays["variance"])
+    locations = tuple(v for v in (data, *elsewhere.values()) if isinstance(v, str | os.PathLike))
+    return Survey(arrays["data"], arrays.get("ivar"), arrays.get("sigma"), layout, locations)
 
 
-def _open_noise(given: Any, catalogue: Catalogue) -> Source:
-    if isinstance(given, str) and (given in catalogue.names or not _looks_like_path(given)):
-        return catalogue.variable(given)
-    return open_catalogue(given).only_candidate()
-
-
-def _looks_like_path(text: str) -> bool:
-    return "/" in text or os.sep in text or text.endswith((".zarr", ".nc"))
+def _is_name(given: Any, catalogue: Catalogue) -> bool:
+    if not isinstance(given, str):
+        return False
+    return given in catalogue.names or not any(mark in given for mark in ("/", os.sep, "."))
 
 
 def _require_real(source: Source, label: str) -> None:
@@ -91,7 +112,9 @@ def _layout(source: Source, dim: Any, label: str) -> Layout:
     if len(set(dims)) < len(dims):
         raise InputError(f"{label} repeats a dimension in {listed(dims)}; rename one")
     sample_dims = _sample_dims(dims, dim, label)
-    return Layout(dims, shape, sample_dims, _coords(source, sample_dims), source.attrs, source.name)
+    chunks = dict(zip(dims, map(min, source.chunks, shape), strict=True)) if source.chunks else None
+    coords = _coords(source, sample_dims)
+    return Layout(dims, shape, sample_dims, coords, source.attrs, source.name, chunks)
 
 
 def _default_dims(ndim: int) -> tuple[Hashable, ...]:

@@ -1,7 +1,6 @@
 """Writing a dataset as a zarr store, with all its lazy variables in one computation."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeAlias
 
 import dask.array as da
@@ -11,71 +10,71 @@ import xarray as xr
 import zarr
 from dask.base import persist
 from distributed import Future, futures_of
+from zarr.storage import MemoryStore
 
-from dhmd_dask.arrays import Array
-from dhmd_dask.io._staging import COMPLETE, STATUS, UNFINISHED
+from dhmd_dask.io._chunk_writes import ChunkWriter, on_grid
+from dhmd_dask.io._marks import ATTRIBUTES_FILE, ROOT_FILES, unfinished_mark
+from dhmd_dask.io._paths import Place
 
 Progress: TypeAlias = Callable[[str, list[Future[Any]]], None]
 
 _COMPRESSOR = numcodecs.Blosc("lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
 
 
-def write_zarr(dataset: xr.Dataset, path: Path, progress: Progress | None = None) -> None:
-    dataset = dataset.copy().assign_attrs({STATUS: UNFINISHED})
+def write_zarr(
+    dataset: xr.Dataset,
+    store: Place,
+    scratch: Place,
+    chunks: Mapping[Hashable, tuple[int, ...]],
+    progress: Progress | None = None,
+) -> None:
+    """Chunks that `store` holds already are kept: they come from an earlier run of the same job."""
+    dataset, lazy = _encoded(dataset, chunks)
+    # xarray lays out the metadata and the small variables in memory, so we choose when each lands.
+    buffers: dict[str, Any] = {}
+    layout = MemoryStore(buffers)
+    # Format 2, because format 3 has no standard yet for text or for consolidated metadata.
+    dataset.to_zarr(layout, zarr_format=2, consolidated=True, compute=False)
+    files = {name: buffer.to_bytes() for name, buffer in buffers.items()}
+
+    for name in lazy:
+        if (store / f"{name}/.zarray").read() not in (None, files[f"{name}/.zarray"]):
+            (store / name).remove()
+    for folder in (store, *(store / str(name) for name in dataset.variables)):
+        folder.make_folder()
+    (store / ATTRIBUTES_FILE).write(unfinished_mark(set(map(str, dataset.variables))), scratch)
+    for name in files.keys() - ROOT_FILES:
+        (store / name).write(files[name], scratch)
+    writers = {
+        name: ChunkWriter(store / name, scratch, zarr.open_array(layout, path=name).metadata)
+        for name in lazy
+    }
+    _run([w for name, array in lazy.items() for w in writers[name].remaining(array)], progress)
+    for name in ROOT_FILES:
+        (store / name).write(files[name], scratch)
+
+
+def _encoded(
+    dataset: xr.Dataset, chunks: Mapping[Hashable, tuple[int, ...]]
+) -> tuple[xr.Dataset, dict[str, da.Array]]:
+    """The dataset with its storage chosen, and the variables that the workers write."""
+    dataset = dataset.copy()
     lazy: dict[str, da.Array] = {}
     for name, variable in dataset.variables.items():
         variable.encoding = {"compressors": (_COMPRESSOR,)}
         if variable.chunks is None:
             continue
         if variable.dtype.kind in "biuf" and variable.size and variable.ndim:
-            variable.data = lazy[str(name)] = _evenly_chunked(variable.data)
+            blocks, variable.encoding["chunks"] = on_grid(variable.data, chunks.get(name))
+            variable.data = lazy[str(name)] = blocks
             if variable.dtype.kind == "f":
                 # Computed floats shrink by a few percent, for twice the cost of writing them.
-                variable.encoding = {"compressors": None}
+                variable.encoding["compressors"] = None
         elif variable.size:
             variable.load()  # How times and text are encoded depends on their values.
         else:
             variable.data = np.empty(variable.shape, variable.dtype)
-
-    # Format 2, because format 3 has no standard yet for text or for consolidated metadata.
-    dataset.to_zarr(path, mode="w-", zarr_format=2, consolidated=False, compute=False)
-    group = zarr.open_group(path, mode="r+")
-    receipts = [
-        _chunk_writes(array, zarr.open_array(path / name, mode="r"), path / name)
-        for name, array in lazy.items()
-    ]
-    _run(receipts, progress)
-    group.attrs[STATUS] = COMPLETE
-    zarr.consolidate_metadata(path)
-
-
-def _evenly_chunked(array: da.Array) -> da.Array:
-    """zarr needs an even grid. That of the largest block joins only neighbours."""
-    even: da.Array = array.rechunk(array.chunksize)
-    return even
-
-
-def _chunk_writes(array: da.Array, target: "zarr.Array[Any]", folder: Path) -> da.Array:
-    receipts: da.Array = array.map_blocks(
-        _write_chunk,
-        folder=folder,
-        metadata=target.metadata,
-        chunks=(1,) * array.ndim,
-        meta=np.empty((0,) * array.ndim, bool),
-    )
-    return receipts
-
-
-def _write_chunk(block: Array, folder: Path, metadata: Any, block_id: tuple[int, ...]) -> Array:
-    # Not through zarr, which copies each block, and which makes missing folders: a task that
-    # outlived a failed write would bring the removed output back.
-    chunk = np.ascontiguousarray(block, metadata.dtype.to_native_dtype())
-    if chunk.shape != metadata.chunks:
-        padding = zip(metadata.chunks, chunk.shape, strict=True)
-        chunk = np.pad(chunk, [(0, full - size) for full, size in padding])
-    encoded = chunk.data if metadata.compressor is None else metadata.compressor.encode(chunk)
-    (folder / metadata.encode_chunk_key(block_id)).write_bytes(encoded)
-    return np.ones((1,) * block.ndim, bool)
+    return dataset, lazy
 
 
 def _run(receipts: list[da.Array], progress: Progress | None) -> None:

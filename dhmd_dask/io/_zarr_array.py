@@ -1,6 +1,7 @@
 """A zarr array as a `StoredArray`."""
 
 import base64
+import gzip
 import itertools
 import struct
 import zlib
@@ -13,10 +14,12 @@ from zarr.storage import LocalStore
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
+from dhmd_dask.io._file_array import whole_region
 from dhmd_dask.io._packing import packing_of, unpack, unpacked_dtype
 from dhmd_dask.io._zarr_chunks import ChunkFiles
 
-_DECODING_ERRORS = (RuntimeError, ValueError, EOFError, OSError, zlib.error)
+# Other OSErrors are the machine's or the network's, and must leave a job to be resumed.
+_DECODING_ERRORS = (RuntimeError, ValueError, EOFError, gzip.BadGzipFile, zlib.error)
 
 
 class ZarrArray:
@@ -33,8 +36,7 @@ class ZarrArray:
         self.chunks: tuple[int, ...] = tuple(map(min, array.chunks, array.shape))
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array:
-        region = region if isinstance(region, tuple) else (region,)
-        region += (slice(None),) * (self.ndim - len(region))
+        region = whole_region(region, self.shape)
         spans = [range(size)[part] for part, size in zip(region, self.shape, strict=True)]
         if self._files is not None and all(span.step == 1 for span in spans):
             block = self._read_files(self._files, spans)

@@ -1,16 +1,23 @@
+import importlib.metadata
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import matplotlib.image
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
+from astropy.io import fits
 
+from dhmd_dask.io import write_dataset
 from dhmd_dask.simulate import simulate
 
 REAL_DATA = Path(__file__).parents[3] / "shared" / "data"
+MUSE_CUBE = Path(__file__).parents[2] / ".venv" / "data" / "minicube.fits"
 
 
 @pytest.fixture
@@ -129,6 +136,51 @@ def test_land_stays_missing_in_a_published_file(dhmd):
     denoised = xr.load_dataset("out.nc")["denoised"]
     xr.testing.assert_equal(denoised.isnull(), raw.isnull())
     assert denoised.attrs["units"] == "K"
+
+
+@pytest.mark.skipif(not MUSE_CUBE.exists(), reason="no MUSE cube; run make test-extras")
+def test_published_fits_cube(dhmd):
+    options = "--var DATA --variance STAT --mask DQ --dim y,x --max-components 3"
+    assert dhmd(f"denoise {MUSE_CUBE} out.zarr {options}")[0] == 0
+    result = xr.load_dataset("out.zarr")
+    data, variance = (fits.getdata(MUSE_CUBE, name) for name in ("DATA", "STAT"))
+    assert np.nanmedian(abs(result["denoised"] - data) / variance**0.5) == pytest.approx(0.7, 0.1)
+    assert result["z"][[0, -1]].values == pytest.approx([4749.89, 9349.89], abs=0.01)
+    assert result["denoised"].attrs["units"] == fits.getval(MUSE_CUBE, "BUNIT", "DATA")
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out.nc"])
+def test_output_has_the_chunks_of_the_input_and_says_what_made_it(dhmd, truth, name):
+    truth["data"].attrs["units"] = "Jy"
+    truth[["data"]].to_zarr("tiles.zarr", zarr_format=2, encoding={"data": {"chunks": (35, 30)}})
+    with dask.config.set({"dhmd.in-memory-entries": 1000}):
+        assert dhmd(f"denoise tiles.zarr {name} --n-components 2")[0] == 0
+    result = xr.load_dataset(name)
+    assert error_over_limit(name, truth) < 1.3
+    assert result["denoised"].encoding["preferred_chunks"] == {"sample": 35, "feature": 30}
+    assert result["denoised"].attrs["units"] == "Jy"
+    assert result.attrs["dhmd_version"] == importlib.metadata.version("dhmd-dask")
+    settings = json.loads(result.attrs["dhmd_settings"])
+    assert settings.items() >= {"input": "tiles.zarr", "n_components": 2, "center": True}.items()
+
+
+def test_model_keeps_its_labels_in_a_new_process(dhmd, dhmd_process, truth):
+    sensors = pd.MultiIndex.from_product([list("aébc"), range(20)], names=["site", "probe"])
+    data = truth[["data"]].drop_vars(truth.coords)
+    data = data.assign_coords(xr.Coordinates.from_pandas_multiindex(sensors, "feature"))
+    days = xr.date_range("2000", periods=80, calendar="360_day", use_cftime=True)
+    data = data.assign_coords(installed=("feature", days))
+    write_dataset(data, "labelled.zarr")
+    write_dataset(data.isel(feature=slice(None, None, -1)), "reversed.zarr")
+    assert dhmd("fit labelled.zarr model.zarr")[0] == 0
+    assert dhmd_process("denoise labelled.zarr out.zarr --model model.zarr")[0] == 0
+    xr.testing.assert_equal(
+        xr.load_dataset("out.zarr")["column_mean"].coords.to_dataset(),
+        data.reset_index("feature").coords.to_dataset(),
+    )
+    status, _, err = dhmd("denoise reversed.zarr other.zarr --model model.zarr")
+    assert status == 2
+    assert "differs from the one the model was fitted on" in err
 
 
 def test_demo_beats_the_baselines(dhmd_process, tmp_path):

@@ -185,7 +185,6 @@ def test_other_outputs_that_are_refused(tmp_path):
     for path, message in [
         (tmp_path / "out.csv", r"\.zarr or \.nc"),
         (tmp_path / "file" / "out.nc", "no writable folder"),
-        ("memory://out.zarr", "local path"),
     ]:
         with pytest.raises(InputError, match=message):
             check_output(path)

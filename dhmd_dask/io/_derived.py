@@ -1,0 +1,91 @@
+"""Values worked out from others entry by entry, as they are read: masked data, and sigma."""
+
+import numbers
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.errors import InputError
+from dhmd_dask.io._file_array import Region, whole_region
+from dhmd_dask.io._source import Values
+
+
+def masked(values: Values, mask: Values, bits: Iterable[int] | None) -> Values:
+    """NaN where the mask is not zero, or where it has one of `bits` set."""
+    if bits is None:
+        return _derived(partial(_masked, None), values, mask)
+    chosen = set(bits) if isinstance(bits, Iterable) else set()
+    width = 8 * mask.dtype.itemsize
+    if not chosen or not all(isinstance(b, numbers.Integral) and b in range(width) for b in chosen):
+        raise InputError(f"mask_bits is {bits!r}; give a list of bit numbers from 0 to {width - 1}")
+    return _derived(partial(_masked, sum(1 << int(bit) for bit in chosen)), values, mask)
+
+
+def sigma_of(variance: Values) -> Values:
+    return _derived(_signed_root, variance)
+
+
+def _masked(flags: int | None, values: Any, mask: Array) -> Array:
+    if flags is None:
+        bad = mask != 0
+    else:  # A mask with a fill value is decoded to floats, with NaN where nothing is known.
+        bad = np.isnan(mask) | (np.nan_to_num(mask).astype("i8").view("u8") & np.uint64(flags) > 0)
+    dense = np.asarray(values.todense() if hasattr(values, "todense") else values)
+    return np.where(bad, np.nan, dense.astype(_float_type(dense), copy=False))
+
+
+def _signed_root(variance: Array) -> Array:
+    """A negative variance stays negative, so that it is refused and not taken for a gap."""
+    variance = variance.astype(_float_type(variance), copy=False)
+    return np.asarray(np.copysign(np.sqrt(np.abs(variance)), variance))
+
+
+def _float_type(values: Values) -> np.dtype[Any]:
+    return np.result_type(values.dtype, np.float32)
+
+
+def _derived(function: Callable[..., Array], first: Any, *others: Any) -> Values:
+    """The others have the axes of the first, of size 1 where they are broadcast."""
+    sources, dtype = (first, *others), _float_type(first)
+    lazy = next((source for source in sources if isinstance(source, da.Array)), None)
+    if lazy is not None:
+        arrays = [_as_dask(source) for source in sources]
+        axes = tuple(range(first.ndim))
+        pairs = [item for array in arrays for item in (array, axes)]
+        derived: Values = da.blockwise(
+            function, axes, *pairs, meta=np.empty((0,) * len(axes), dtype)
+        )
+        return derived
+    if isinstance(first, np.ndarray):
+        return function(*(source[(slice(None),) * first.ndim] for source in sources))
+    return _Derived(function, sources, first.shape, first.ndim, dtype, first.chunks)
+
+
+def _as_dask(source: Any) -> Any:
+    if isinstance(source, da.Array):
+        return source
+    return da.from_array(source, name=False, meta=np.empty((0,) * source.ndim, source.dtype))
+
+
+@dataclass(frozen=True, eq=False)
+class _Derived:
+    function: Callable[..., Array]
+    sources: tuple[Any, ...]
+    shape: tuple[int, ...]
+    ndim: int
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...]
+
+    def __getitem__(self, region: Region) -> Array:
+        region = whole_region(region, self.shape)
+
+        def read(source: Any) -> Any:
+            parts = zip(region, source.shape, strict=True)
+            return source[tuple(part if size > 1 else slice(None) for part, size in parts)]
+
+        return self.function(*map(read, self.sources))
