@@ -65,7 +65,8 @@ def _found_covariances(
     problem: Problem, fit: solve.Fit, passes: engine.Passes
 ) -> dict[engine.Axes, Covariance]:
     """A covariance for each side of one axis whose correlation the fit saw, and can use exactly."""
-    model, plan, found = fit.model, problem.plan, {}
+    model, plan = fit.model, problem.plan
+    found: dict[engine.Axes, Covariance] = {}
     sides = (plan.row_axes, model.row_population), (plan.column_axes, model.column_population)
     for (axes, population), size in zip(sides, plan.matrix_shape, strict=True):
         if not (model.separable and len(axes) == 1 and population.correlation.clear):

@@ -25,3 +25,8 @@ class StoredArray(Protocol):
         """The shape of the smallest piece that can be read without waste."""
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array: ...
+
+
+def column_dots(first: Array, second: Array) -> Array:
+    """The inner product of each column of one matrix with the same column of another."""
+    return np.asarray(np.einsum("ij,ij->j", first, second))

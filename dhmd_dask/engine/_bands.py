@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
+from dask.base import persist
+from dask.delayed import Delayed, delayed
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.engine._cluster import active_client, require_room
@@ -42,9 +42,9 @@ class Bands:
         return float_type(self.arrays[0].dtype)
 
     def persisted(self) -> "Bands":
-        return replace(self, arrays=dask.persist(*self.arrays))
+        return replace(self, arrays=persist(*self.arrays))
 
-    def map(self, function: Callable[..., Any], argument: Any, name: str) -> da.Array:
+    def map(self, function: Callable[..., Any], argument: Any, name: str) -> Any:
         """An object array with `function(argument, band)` for each band, run where it is read."""
         return da.map_blocks(
             partial(_on_band, function),
@@ -62,9 +62,9 @@ class Bands:
         if covariance is None or readout.model.row_spectrum is None or self.plan.in_memory:
             return readout
         evidence = self.map(Readout.evidence, readout, "evidence")
-        return dask.delayed(_solved_together)(_shared(readout), evidence, _shared(covariance))
+        return delayed(_solved_together)(_shared(readout), evidence, _shared(covariance))
 
-    def field(self, results: da.Array, dtype: Any, name: str, item: int | None = None) -> da.Array:
+    def field(self, results: da.Array, dtype: Any, name: str, item: int | None = None) -> Any:
         """Band-shaped results, or one `item` of each, as an array like the input."""
         return results.map_blocks(
             partial(_unboxed, self.cutter.block, item),
@@ -73,7 +73,7 @@ class Bands:
             name=_unique(name),
         )
 
-    def table(self, results: da.Array, width: int, item: int | None = None) -> da.Array:
+    def table(self, results: da.Array, width: int, item: int | None = None) -> Any:
         """Results of `width` values a row, with the row axes first."""
         plan = self.plan
         rows = results[tuple(slice(None) if a in plan.row_axes else 0 for a in range(results.ndim))]
@@ -94,14 +94,14 @@ def _shared(value: Any) -> Any:
     """One node of the graph, rather than a copy in every task."""
     if isinstance(value, Delayed):
         return value
-    return dask.delayed(value, name=_unique("model"), traverse=False)
+    return delayed(value, name=_unique("model"), traverse=False)
 
 
 def _solved_together(readout: Readout, boxes: Array, covariance: Covariance) -> Readout:
     return readout.solved_together(list(boxes.flat), covariance)
 
 
-def _cut(source: Any, bands: Chunks, label: str) -> da.Array:
+def _cut(source: Any, bands: Chunks, label: str) -> Any:
     chunks = tuple(cut if size > 1 else (1,) for cut, size in zip(bands, source.shape, strict=True))
     if isinstance(source, np.ndarray):
         array = da.from_array(source, chunks, name=_unique("array"))

@@ -48,8 +48,10 @@ class Cutter:
             seen = np.isfinite(values) & weighted
             values = np.where(seen, values, 0)
         row_axes = self.plan.row_axes
-        shapes = (tuple(self._sizes(axes, index)) for axes in (row_axes, self.plan.column_axes))
-        band = Band(values, (seen, *ivar), *shapes)
+        row_shape, column_shape = (
+            tuple(self._sizes(axes, index)) for axes in (row_axes, self.plan.column_axes)
+        )
+        band = Band(values, (seen, *ivar), row_shape, column_shape, tuple(index))
         if self.row_covariance is None:
             return band
         start = sum(self.plan.chunks[row_axes[0]][: index[row_axes[0]]]) * math.prod(

@@ -79,7 +79,7 @@ def plan(stored: Chunks, sides: tuple[Axes, Axes], *, may_swap: bool = True) -> 
     if may_swap and not in_memory and too_thick and size(rows) <= _MOST_COLUMNS:
         rows, columns = columns, rows
 
-    chunks = [(length,) for length in shape]
+    chunks: list[tuple[int, ...]] = [(length,) for length in shape]
     if not in_memory:
         wanted = min(entries("band"), math.prod(shape) // _FEWEST_BANDS) // size(columns)
         most = max(entries("largest-band") // size(columns), 1)
@@ -93,7 +93,7 @@ def plan(stored: Chunks, sides: tuple[Axes, Axes], *, may_swap: bool = True) -> 
 
 
 def _bands(stored: list[tuple[int, ...]], wanted: int, most: int) -> list[tuple[int, ...]]:
-    """Join chunks up to `wanted` rows, last axis first; split them down to `most`, first axis first."""
+    """Split chunks down to `most` rows from the first axis, and join up to `wanted` from the last."""
     cuts = list(stored)
 
     def across(axis: int) -> int:

@@ -26,7 +26,7 @@ class LevelPrior:
         shrunk = (self.weight * self.mean + squares) / (self.weight + freedom)
         # A rare noisy line among many equal ones must not be pulled down to their level.
         freedom = np.maximum(freedom, 1.0)
-        return np.maximum(shrunk, squares / freedom * np.exp(-3 * np.sqrt(2 / freedom)))
+        return np.asarray(np.maximum(shrunk, squares / freedom * np.exp(-3 * np.sqrt(2 / freedom))))
 
     def scaled(self, factor: float) -> "LevelPrior":
         return replace(self, mean=self.mean * factor)
@@ -53,11 +53,11 @@ class LevelPrior:
         # Inverts the trigamma function well enough at any spread.
         shape = (1 + np.sqrt(1 + 4 * spread)) / (2 * spread)
         centre = float(np.exp(mean + digamma(shape)) / shape)
-        return LevelPrior(centre, 2 * shape)
+        return LevelPrior(float(np.clip(centre, 1e-100, 1e100)), 2 * shape)
 
 
 def _trigamma(x: Array) -> Array:
     # The exact function is slow, and the series is good to 1e-4 from 4 up.
     values = (1 + (0.5 + 1 / (6 * x)) / x) / x
     values[x < 4] = polygamma(1, x[x < 4])
-    return values
+    return np.asarray(values)

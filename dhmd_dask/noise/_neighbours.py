@@ -54,12 +54,13 @@ class Correlation:
 
     def spectrum(self) -> Spectrum:
         """The eigenvalues, on the safe side of their uncertainty."""
-        values, weights = np.array([1 + 4 * np.sqrt(LAGS) * self.error]), np.ones(1)
+        values: Array = np.array([1 + 4 * np.sqrt(LAGS) * self.error])
+        weights: Array = np.ones(1)
         for lags in self.lags[self.lags.any(1)]:
             density = (2 * np.fft.rfft(np.r_[0.5, lags], 4 * _REACH).real).clip(0.01)
-            axis = Spectrum(density).compressed(24)
-            values, weights = np.outer(values, axis.values), np.outer(weights, axis.weights)
-        return Spectrum(values.ravel(), weights.ravel()).compressed(24)
+            axis = Spectrum(density).compressed(96)
+            values, weights = np.kron(values, axis.values), np.kron(weights, axis.weights)
+        return Spectrum(values, weights).compressed(96)
 
     def autoregression(self, size: int) -> AR | None:
         """The simplest process with this correlation along a single axis, if there is one."""
@@ -68,12 +69,14 @@ class Correlation:
         return AR(needed[-1], size) if needed and len(fits) == LAGS else None
 
     def blurred(self, own: Array) -> Array:
-        """xᵀ K x at each lag from 0, for vectors whose own correlations are given by axis and lag."""
+        """xᵀ K x at each lag from 0, for vectors with these correlations by axis and lag."""
         decay = (own[:, -1] / np.maximum(own[:, -2], 1e-9)).clip(0, 1)
         tail = own[:, -1:] * decay[:, None] ** np.arange(1, _REACH + 1)[:, None]
         distance = np.abs(np.arange(LAGS + 1)[:, None] - np.arange(-_REACH, _REACH + 1))
         kernel = np.hstack([self.lags[:, ::-1], np.ones((len(own), 1)), self.lags])
-        return np.einsum("am,alms->als", kernel, np.concatenate([own, tail], axis=1)[:, distance])
+        return np.asarray(
+            np.einsum("am,alms->als", kernel, np.concatenate([own, tail], axis=1)[:, distance])
+        )
 
 
 def _noise_part(correlation: Array, error: float) -> Array:
@@ -94,4 +97,4 @@ def _noise_part(correlation: Array, error: float) -> Array:
     if signal is not None:
         falls = np.where(lag < LAGS // 2, falls - signal, 0).clip(0)
     near = np.cumsum(falls[::-1])[::-1][1:] + beyond
-    return np.r_[near, beyond * decay ** np.arange(_REACH - LAGS + 1)]
+    return np.asarray(np.r_[near, beyond * decay ** np.arange(_REACH - LAGS + 1)])

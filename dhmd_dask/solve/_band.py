@@ -24,6 +24,8 @@ class Band:
     row_shape: tuple[int, ...] = ()
     """The axes that were flattened into rows. Only the length of the first may be out of date."""
     column_shape: tuple[int, ...] = ()
+    place: tuple[int, ...] = ()
+    """Which of the store's bands this is."""
     covariance: Covariance | None = None
     """Of these rows' noise, if it is correlated. Its diagonal is in `ivar` too."""
     start: int = 0

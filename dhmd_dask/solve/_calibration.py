@@ -1,15 +1,20 @@
 """How stated errors compare with the residual, and so how much of the residual is signal."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._fit import Fit
-from dhmd_dask.solve._modes import strengths
+from dhmd_dask.solve._model import Model
 
 _CLEAN_SHARE = 0.15
 _SIGNIFICANCE = 1.5
-_FAINT_STRENGTH, _CROWD = 2.0, 4
+_FAINT, _CROWD = 0.05, 3
+_FEWEST_FOR_A_TREND = 6
+_SLOWEST_FALL = 1.5
+_DEAD_BAND = 1.03
 _LOW_RANK = 0.35
 
 
@@ -32,19 +37,51 @@ def calibration(fit: Fit) -> float:
     return float(np.clip(cleanest, 1, typical))
 
 
+def with_tail(fit: Fit) -> Fit:
+    """Where components crowd the edge, their power law is taken to go on below it."""
+    model = fit.model
+    if model.rank < _FEWEST_FOR_A_TREND or np.count_nonzero(_faintness(model) > _FAINT) < _CROWD:
+        return fit
+    energy = np.sort(np.diag(model.column_population.covariance))[::-1]
+    order = np.arange(1, model.rank + 1)
+    slope, intercept = np.polyfit(
+        np.log(order[model.rank // 3 :]), np.log(energy[model.rank // 3 :]), 1
+    )
+    short = model.short_side
+    later = np.arange(model.rank + 1, max(short, model.rank + 1) + 1) / model.rank
+    tail = np.exp(intercept) * model.rank**slope * np.sum(later ** min(slope, -_SLOWEST_FALL))
+    return replace(fit, model=replace(model, tail=float(tail)))
+
+
+def signal_share(level: float, row_noise: Array, column_noise: Array) -> Array:
+    """The share of each residual's variance that exceeds the calibrated noise."""
+    return np.maximum(1 - np.outer(_DEAD_BAND * level / row_noise, 1 / column_noise), 0)
+
+
 def clear_level(noise: Array, count: Array | float, prior: LevelPrior) -> Array:
     """Each line's noise factor, less as much of its rise over the others as chance explains."""
     lowered = noise * np.exp(-_SIGNIFICANCE * _scatter(count, prior))
-    return np.maximum(lowered, np.minimum(noise, prior.mean))
+    return np.asarray(np.maximum(lowered, np.minimum(noise, prior.mean)))
 
 
 def _scatter(count: Array | float, prior: LevelPrior) -> Array:
     return np.asarray(np.sqrt(2 * count) / (count + prior.weight))
 
 
+def _faintness(model: Model) -> Array:
+    """The product of what is missed of each component on the two sides; 1 at the edge."""
+    precision = model.column_precision * (model.columns.count > 0)
+    energy, error = (
+        precision @ model.columns.mean**2,
+        np.diag(model.columns.spread.total(precision)),
+    )
+    signal, count = model.census.signal.classes()
+    row_miss = (count * signal) @ (1 / (1 + np.outer(signal, energy))) / (count @ signal)
+    return np.asarray((row_miss * error / np.maximum(energy + error, 1e-300))[model.components])
+
+
 def _tail_is_noise(fit: Fit) -> bool:
     """Components that crowd the edge, or fill the space, go on below it."""
     model = fit.model
-    short = min(model.census.signal.size, np.count_nonzero(model.columns.count))
-    faint = np.count_nonzero(strengths(model, np.eye(model.rank)) < _FAINT_STRENGTH)
-    return fit.complete and model.rank <= _LOW_RANK * short and faint < _CROWD
+    short = model.short_side
+    return fit.complete and model.rank <= _LOW_RANK * short and not model.tail

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._model import Lines, Model, Population
-from dhmd_dask.solve._outliers import THRESHOLD
+from dhmd_dask.solve._outliers import THRESHOLD, too_many
 from dhmd_dask.solve._stacks import apply, quadratic
 from dhmd_dask.solve._sums import Sums
 
 _SWEEPS = 2
 _MOST_OUTLIERS = 0.1
+_RECURRING = 0.01
 
 
 def updated(model: Model, sums: Sums, boldness: float) -> Model:
@@ -47,15 +48,32 @@ def updated(model: Model, sums: Sums, boldness: float) -> Model:
     mean += boldness * step.extrapolation(mean, noise, scale)
     if model.offset == "column":
         mean[:, 0] += old.mean[:, 0]
-    level = (squares / old.noise).sum() / max(freedom.sum(), 1e-9)
+    level = (squares / old.noise).sum() / freedom.sum() if freedom.sum() > 1 else 1.0
+    rates = sums.extremes[0] / np.maximum(sums.count + sums.outliers, 1)
     return replace(
         model,
         columns=Lines(mean, evidence.spread(precision, scale), noise, scale, sums.count),
         row_population=_row_population(model, sums, level),
         column_population=replace(population, noise=prior),
         census=sums.census,
+        extreme_rate=_typical(rates[alive]),
+        featured_columns=_featured_columns(model, sums, rates),
         in_sample=True,
     )
+
+
+def _featured_columns(model: Model, sums: Sums, rates: Array) -> Array:
+    if not model.census.signal.size:
+        return model.featured_columns  # The first step has only a guess at the noise to judge by.
+    every, together = (too_many(count, _typical(count[sums.count > 0])) for count in sums.extremes)
+    return np.union1d(
+        model.featured_columns, np.flatnonzero(together | every & (rates > _RECURRING))
+    )
+
+
+def _typical(values: Array) -> float:
+    """The mean without the largest tenth."""
+    return float(np.sort(values)[: len(values) - len(values) // 10].mean())
 
 
 def _row_population(model: Model, sums: Sums, level: float) -> Population:
@@ -85,7 +103,7 @@ class _Step:
             sums.signal,
             sums.reaction,
             field,
-            float(np.median(precision)),
+            float(np.median(precision[model.columns.count > 0])),
             model.column_covariance,
         )
         # The rows were fitted to each column too, and took a share of its noise with them.
@@ -120,8 +138,8 @@ class _Step:
         span = root * self._start[:, parts]
         dual = model.decorrelated(span)
         along = np.linalg.lstsq(dual.T @ span / _norms(span, dual), dual.T @ (root * step))[0]
-        return step - self._start[:, parts] / _norms(span, dual) @ along / 2
+        return np.asarray(step - self._start[:, parts] / _norms(span, dual) @ along / 2)
 
 
 def _norms(span: Array, dual: Array) -> Array:
-    return np.maximum(np.vecdot(span, dual, axis=0), 1e-300)
+    return np.maximum(column_dots(span, dual), 1e-300)

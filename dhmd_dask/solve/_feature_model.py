@@ -61,5 +61,6 @@ def _swapped(model: Model, settings: Settings, rows: Table) -> Model:
         column_covariance=covariance,
         redundancy=correlation_spectrum(covariance).mean(np.square) if covariance else 1.0,
         census=Census.of(scale / variance, scale, columns.noise[alive] / unit, variance),
+        featured_columns=np.zeros(0, np.intp),
         dtype="float64",
     )

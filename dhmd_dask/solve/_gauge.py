@@ -69,5 +69,5 @@ def _centred(moment: Array, pinned: bool, parts: slice) -> tuple[Array, Array]:
 
 def _least_evidence(model: Model) -> float:
     """The energy, in noise variances, of a component that has sunk to the noise edge."""
-    short = min(model.census.signal.size, np.count_nonzero(model.columns.count))
+    short = model.short_side
     return float(np.cbrt(short))

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 
 Operator: TypeAlias = Callable[[Array], Array]
 
@@ -60,7 +60,7 @@ def leading_eigenpairs(
 def orthonormal(vectors: Array, metric: Operator = np.asarray) -> tuple[Array, Array]:
     """A basis Q of the vectors' span with QᵀB Q = I, leading directions first, and B Q."""
     dual = metric(vectors)
-    unit = 1 / np.sqrt(np.maximum(np.vecdot(vectors, dual, axis=0), 1e-300))
+    unit = 1 / np.sqrt(np.maximum(column_dots(vectors, dual), 1e-300))
     values, axes = np.linalg.eigh(vectors.T @ dual * np.outer(unit, unit))
     kept = np.flatnonzero(values > 1e-12)[::-1]
     axes = unit[:, None] * axes[:, kept] / np.sqrt(values[kept])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.noise._neighbours import LAGS, Correlation
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive
@@ -44,11 +44,11 @@ class Lags(Additive):
         """The noise variance along each slot, over that of independent noise."""
         if not correlation.lags.any():
             return np.ones(len(slot_map))
-        return correlation.blurred(self._own(slot_map))[:, 0].clip(0.01).prod(0)
+        return np.asarray(correlation.blurred(self._own(slot_map))[:, 0].clip(0.01).prod(0))
 
     def _own(self, slot_map: Array) -> Array:
         means = (self.slot_products / np.maximum(self.pairs, 1)[:, :, None]) @ (slot_map**2).T
-        return (means / np.maximum(means[:, :1], 1e-300)).clip(-1, 1)
+        return np.asarray((means / np.maximum(means[:, :1], 1e-300)).clip(-1, 1))
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Texture(Additive):
         level = model.census.noise.quantile(0.5) * np.median(model.columns.noise[alive])
         # Unless the stated errors cover it, a residual is signal if it comes in bursts, or if it is
         # what remains of a spectrum that fills the space.
-        endless = model.rank >= max(_MANY, _ENDLESS * min(alive.sum(), model.census.noise.size))
+        endless = model.rank >= max(_MANY, _ENDLESS * model.short_side)
         is_noise = self.kurtosis < _NORMAL_KURTOSIS and not endless
         is_noise |= stated and level < _STATED_SLACK
         precision = model.column_precision * alive
@@ -141,8 +141,8 @@ def _side(
             terms = residual.size - shift * _step(residual)
             share = 1.0 if sizes is None else _lagged(sizes, shift) / terms
             pairs[axis, lag] = residual.size * (1 - lag / length) * share
-            slot_products[axis, lag] = np.vecdot(factor[early], factor[late], axis=0)
-    return Lags(products, pairs, slot_products, np.vecdot(turned, factor, axis=0).clip(0))
+            slot_products[axis, lag] = column_dots(factor[early], factor[late])
+    return Lags(products, pairs, slot_products, column_dots(turned, factor).clip(0))
 
 
 def _lagged(lines: Array, shift: int) -> float:

@@ -8,7 +8,7 @@ import scipy.linalg
 from dhmd_dask.arrays import Array
 from dhmd_dask.noise import Covariance
 from dhmd_dask.noise._levels import LevelPrior
-from dhmd_dask.solve._calibration import calibration, clear_level
+from dhmd_dask.solve._calibration import calibration, clear_level, signal_share
 from dhmd_dask.solve._census import Histogram
 from dhmd_dask.solve._feature_model import feature_model, relative_variance
 from dhmd_dask.solve._fit import Fit
@@ -174,10 +174,11 @@ def _predicted_error(fit: Fit, level: float | None) -> float:
     alive = columns.count > 0
     row_mean = np.zeros((model.slots, model.slots))
     row_mean[parts, parts] = fit.mean_moment
-    row_mean[: model.free("row").start, 0] = model.census.signal.size
+    row_mean[: model.free("row").start, :1] = model.census.signal.size
     column_spread = columns.spread.total(1.0 * alive)
     column_moment = columns.mean[alive].T @ columns.mean[alive] + column_spread
     error = np.sum(fit.spread_moment * column_moment) + np.sum(row_mean * column_spread)
+    error += model.tail * model.census.scales.sum() * columns.scale[alive].sum()
     error /= model.census.variance.sums.sum() * np.sum(1 / model.column_precision[alive])
     if level is None:
         return float(np.sqrt(error))
@@ -185,6 +186,6 @@ def _predicted_error(fit: Fit, level: float | None) -> float:
     row = clear_level(row, columns.count.sum() / row_count.sum(), model.row_population.noise)
     column = clear_level(columns.noise, columns.count, model.column_population.noise)
     column, column_count = Histogram.of(column[alive]).classes()
-    noise_share = np.minimum(level / np.outer(row, column), 1)
-    relative = noise_share * error + 1 - noise_share
+    kept = signal_share(level, row, column)
+    relative = (1 - kept) * error + kept
     return float(np.sqrt(np.average(relative, weights=np.outer(row_count, column_count))))

@@ -9,18 +9,23 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._band import Band
+from dhmd_dask.solve._calibration import with_tail
 from dhmd_dask.solve._columns import updated
 from dhmd_dask.solve._fit import Fit
+from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._gauge import regauged
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import change
+from dhmd_dask.solve._residual import Residual
 from dhmd_dask.solve._schedule import IN_MEMORY, PILOT, Effort, Schedule
-from dhmd_dask.solve._search import Found, Search
+from dhmd_dask.solve._search import search
 from dhmd_dask.solve._start import Settings, first_model
 from dhmd_dask.solve._sums import Request, Summary, summarise
 from dhmd_dask.solve._views import View
 
 logger = logging.getLogger(__name__)
+
+_UNSEEN_NOISE = 1e12
 
 
 class Matrix(Protocol):
@@ -43,6 +48,11 @@ def fit_in_memory(band: Band, settings: Settings, effort: Effort = IN_MEMORY) ->
 def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:
     """A start for `converge`, from a sample of the rows."""
     model = fit_in_memory(sample, settings, PILOT).model
+    # A column that the sample missed must neither sway the rows nor be taken for outliers.
+    noise = model.columns.noise * np.where(
+        (model.columns.count > 0) | model.has_covariance, 1, _UNSEEN_NOISE
+    )
+    model = replace(model, columns=replace(model.columns, noise=noise))
     return replace(model, census=model.census.times(n_rows / len(sample.values)), in_sample=False)
 
 
@@ -66,8 +76,10 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         if schedule.finished(model):
             break
     if effort is IN_MEMORY or (effort.costly and model.quantum):
-        return Fit.measured(model, matrix.summarise(Request(model)).sums, schedule.complete)
-    return Fit.predicted(model, request.model, sums, moved.row_map, schedule.complete)
+        return with_tail(
+            Fit.measured(model, matrix.summarise(Request(model)).sums, schedule.complete)
+        )
+    return with_tail(Fit.predicted(model, request.model, sums, moved.row_map, schedule.complete))
 
 
 def _first_found(
@@ -85,7 +97,9 @@ def _first_found(
         if sketch.signal.size < 2:
             continue
         gram = sketch.gram.times if view.probe is None else partial(by_another_pass, view)
-        if found := Search(view, sketch, gram, request.model, model).find(most - model.rank, rng):
+        if found := search(
+            Residual(view, sketch, gram, request.model, model), most - model.rank, rng
+        ):
             return found
     return None
 

@@ -75,8 +75,14 @@ class Model:
     """A variance that each column has at least, so that noise-free data have finite weights."""
     quantum: float = 0.0
     """For counts, the size of one; otherwise 0."""
+    extreme_rate: float = 1.0
+    """The share of a typical line's entries that are extreme."""
+    featured_columns: Array = field(default_factory=lambda: np.zeros(0, np.intp))
+    """Those whose extreme entries recur, and so are signal."""
+    tail: float = 0.0
+    """The variance of the components too faint to find, for lines of unit scale."""
     separable: bool = False
-    """Whether the noise is a product, with few enough gaps that a covariance can be used exactly."""
+    """Whether the noise is a product with few gaps, so that a covariance can be used exactly."""
     column_covariance: Covariance | None = None
     """As given, if the fit uses it exactly."""
     row_spectrum: Spectrum | None = None
@@ -96,11 +102,16 @@ class Model:
 
     @property
     def slots(self) -> int:
-        return self.columns.mean.shape[1]
+        return int(self.columns.mean.shape[1])
 
     @property
     def components(self) -> slice:
         return slice(int(self.offset is not None), None)
+
+    @property
+    def short_side(self) -> int:
+        """The lesser of the numbers of rows and of columns that have data."""
+        return min(round(self.census.signal.size), int(np.count_nonzero(self.columns.count)))
 
     def free(self, side: Side) -> slice:
         """The slots that this side's lines solve for."""

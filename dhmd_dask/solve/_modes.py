@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.solve._model import Lines, Model
 
 
@@ -24,7 +24,7 @@ class Moments:
 
     def along(self, axes: Array) -> tuple[Array, Array]:
         """The sums of squared means and of variances, along each of these axes."""
-        mean, spread = (np.vecdot(axes, m @ axes, axis=0) for m in (self.mean, self.spread))
+        mean, spread = (column_dots(axes, m @ axes) for m in (self.mean, self.spread))
         return mean, spread
 
 
@@ -45,8 +45,10 @@ def principal_axes(features: Lines, parts: slice, samples: Moments) -> tuple[Arr
 def strengths(model: Model, row_axes: Array) -> Array:
     """The strength of the component along each axis, over the least that can be recovered."""
     column_axes = np.linalg.inv(row_axes).T
-    energy = np.vecdot(row_axes, model.row_population.covariance @ row_axes, axis=0)
-    energy *= np.vecdot(column_axes, model.column_population.covariance @ column_axes, axis=0)
+    energy = column_dots(row_axes, model.row_population.covariance @ row_axes)
+    energy *= column_dots(column_axes, model.column_population.covariance @ column_axes)
     signal, count = model.census.signal.classes()
     columns, column_count = model.column_signal
-    return np.sqrt(energy * np.sqrt(count @ signal**2) * np.sqrt(column_count @ columns**2))
+    return np.asarray(
+        np.sqrt(energy * np.sqrt(count @ signal**2) * np.sqrt(column_count @ columns**2))
+    )

@@ -1,4 +1,8 @@
-"""Entries that are extreme within both their row and their column."""
+"""Entries that are extreme within both their row and their column.
+
+An entry is not extreme within a line that holds many like it: that is a feature of the line, such
+as a broad trough in one spectrum or an emission line in a few.
+"""
 
 from dataclasses import dataclass
 
@@ -24,10 +28,17 @@ class Outliers:
     row: Array
     column: Array
     sign: Array
+    extremes: Array
+    """For each column: its entries over the threshold, and those of them not alone in their row."""
 
     @classmethod
-    def none(cls) -> "Outliers":
-        return cls(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
+    def none(cls, width: int) -> "Outliers":
+        return cls(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0), np.zeros((2, width)))
+
+
+def too_many(count: Array, expected: Array | float) -> Array:
+    """Whether a line has more extreme entries than chance would give it."""
+    return count >= 5 + 4 * expected
 
 
 def set_aside(slab: Slab, squares: Array, model: Model) -> tuple[Outliers, Array]:
@@ -35,43 +46,53 @@ def set_aside(slab: Slab, squares: Array, model: Model) -> tuple[Outliers, Array
 
     The slab's residual and its weighted `squares` are updated, and are zero at an outlier.
     """
-    residual, design, weights = slab.values, slab.design, slab.weights
+    residual, weights = slab.values, slab.weights
     moves = np.zeros((len(residual), model.slots))
     magnitude = np.abs(residual) if weights.entry is None else np.sqrt(squares)
     rough = row_totals(magnitude) / np.maximum(weights.count, 1) / _MEAN_DEVIATION
     level = _tempered(rough, weights.count, weights.row, model)
     suspects = np.flatnonzero(magnitude.max(1) > _SUSPICION * level)
     if not len(suspects):
-        return Outliers.none(), moves
+        return Outliers.none(weights.width), moves
 
-    start, entry = residual[suspects].astype(float), weights.of_rows(suspects)
-    root, count = np.sqrt(entry), weights.count[suspects]
-    leverage = _leverage(design[:, model.free("row")], entry)
-    current, shift = start.copy(), np.zeros((len(suspects), model.slots))
-    flagged = np.zeros(start.shape, bool)
-    active = np.arange(len(suspects))
-    for _ in range(_ROUNDS):
-        # Fitting pulls a residual in and leaving it out pushes it away, by the same factor.
-        pull = np.sqrt(1 - leverage[active])
-        size = np.abs(current[active]) * root[active] * np.where(flagged[active], pull, 1 / pull)
-        typical = _median(size, entry[active] > 0) / _MEDIAN_DEVIATION
-        level = _tempered(typical, count[active] / 3, weights.row[suspects[active]], model)
-        verdict = size > THRESHOLD * level[:, None]
-        changed = (verdict != flagged[active]).any(1)
-        active = active[changed]
-        if not len(active):
-            break
-        flagged[active] = verdict[changed]
-        shift[active] = _refit(start[active], entry[active] * ~flagged[active], design, model)
-        current[active] = start[active] - shift[active] @ design.T
-
+    entry = weights.of_rows(suspects)
+    flagged, shift, current = _judged(slab, suspects, entry, model)
+    extremes = np.array([flagged.sum(0), flagged[flagged.sum(1) > 1].sum(0)])
+    flagged[too_many(flagged.sum(1), model.extreme_rate * weights.count[suspects])] = False
     row, column = np.nonzero(flagged)
-    outliers = Outliers(suspects[row], column, np.sign(current[row, column]))
+    outliers = Outliers(suspects[row], column, np.sign(current[row, column]), extremes)
     current[row, column] = 0
     hit = np.unique(row)
     residual[suspects[hit]], squares[suspects[hit]] = current[hit], current[hit] ** 2 * entry[hit]
     moves[suspects[hit]] = shift[hit]
     return outliers, moves
+
+
+def _judged(slab: Slab, rows: Array, entry: Array, model: Model) -> tuple[Array, Array, Array]:
+    """Flag and refit in turn. Returns the flags, the move of the scores and the new residual."""
+    start, root = slab.values[rows].astype(float), np.sqrt(entry)
+    count, stated = slab.weights.count[rows], slab.weights.row[rows]
+    # Fitting pulls a residual in and leaving it out pushes it away, by the same factor.
+    pull = np.sqrt(1 - _leverage(slab.design[:, model.free("row")], entry))
+    current, shift = start.copy(), np.zeros((len(rows), model.slots))
+    flagged, active = np.zeros(start.shape, bool), np.arange(len(rows))
+    for _ in range(_ROUNDS):
+        size = np.abs(current[active]) * root[active]
+        size *= np.where(flagged[active], pull[active], 1 / pull[active])
+        typical = _median(size, entry[active] > 0) / _MEDIAN_DEVIATION
+        size /= THRESHOLD * _tempered(typical, count[active] / 3, stated[active], model)[:, None]
+        verdict = size > 1
+        verdict[:, model.featured_columns] = False
+        changed = (verdict != flagged[active]).any(1)
+        active, size, verdict = active[changed], size[changed], verdict[changed]
+        if not len(active):
+            break
+        flagged[active] = verdict
+        # A trace of weight settles any direction that only the flagged entries inform.
+        trust = np.where(verdict, 1e-4 / np.maximum(size, 1) ** 2, 1)
+        shift[active] = _refit(start[active], entry[active] * trust, slab.design, model)
+        current[active] = start[active] - shift[active] @ slab.design.T
+    return flagged, shift, current
 
 
 def _tempered(deviation: Array, count: Array, stated: Array, model: Model) -> Array:
@@ -81,7 +102,9 @@ def _tempered(deviation: Array, count: Array, stated: Array, model: Model) -> Ar
     expected = np.sqrt(prior.mean / stated)
     floor = np.sqrt(np.mean(model.floor * model.column_precision))
     tempered = expected**share * deviation ** (1 - share)
-    return np.maximum(np.maximum(tempered, floor), deviation * np.minimum(count / 100, 0.7))
+    return np.asarray(
+        np.maximum(np.maximum(tempered, floor), deviation * np.minimum(count / 100, 0.7))
+    )
 
 
 def _leverage(design: Array, entry: Array) -> Array:
@@ -90,12 +113,12 @@ def _leverage(design: Array, entry: Array) -> Array:
     orthonormal = np.linalg.qr(design * np.sqrt(typical)[:, None])[0]
     shares = entry * ((orthonormal**2).sum(1) / np.maximum(typical, 1e-300))
     shares *= design.shape[1] / np.maximum(shares.sum(1, keepdims=True), 1e-300)
-    return np.minimum(shares, 0.9)
+    return np.asarray(np.minimum(shares, 0.9))
 
 
 def _median(values: Array, seen: Array) -> Array:
     ordered = np.sort(np.where(seen, values, np.inf), axis=1)
-    return ordered[np.arange(len(values)), seen.sum(1) // 2]
+    return np.asarray(ordered[np.arange(len(values)), seen.sum(1) // 2])
 
 
 def _refit(residual: Array, entry: Array, design: Array, model: Model) -> Array:

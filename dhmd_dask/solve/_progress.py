@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.solve._gauge import Regauged
 from dhmd_dask.solve._krylov import orthonormal
 from dhmd_dask.solve._model import Model
@@ -26,6 +26,8 @@ class Change:
     """The factor by which theory says that the squared step shrinks next time."""
     noise: float
     """That of the log noise variances."""
+    unsettled: float
+    """What remains for reasons that do not shrink at those rates."""
 
     @property
     def total(self) -> float:
@@ -36,7 +38,7 @@ class Change:
         rate = np.maximum(np.append(self.rate, _NOISE_RATE), least_rate).clip(max=_SLOWEST_RATE)
         later = rate / (1 - np.sqrt(rate)) ** 2
         slots = max(self.error @ later[:-1], (self.turn * later[:-1]).max(initial=0))
-        return float(slots + self.noise * later[-1])
+        return float(slots + self.noise * later[-1] + self.unsettled)
 
 
 def change(old: Model, new: Regauged, sums: Sums) -> Change:
@@ -54,12 +56,20 @@ def change(old: Model, new: Regauged, sums: Sums) -> Change:
     row_miss = reaction / np.maximum(signal + reaction, 1e-300)
     column_miss = spread / np.maximum(energy + spread, 1e-300)
     # The rows make up for a step within the span, but for the share that they shrink.
-    growth = np.vecdot(mean, step, axis=0) ** 2 / np.maximum(energy, 1e-300)
+    growth = column_dots(mean, step) ** 2 / np.maximum(energy, 1e-300)
     size = signal * (across + growth * row_miss**2)
     turn = across / np.maximum(energy + spread, 1e-300)
     size[: model.free("column").start] = turn[: parts.start] = 0
 
     offsets = sums.census.signal.size if model.offset == "row" else alive.sum()
     error = (energy * reaction + signal * spread)[parts].sum() + offsets
-    noise = np.mean(np.log(model.columns.noise / old.columns.noise)[alive] ** 2)
-    return Change(size / error, turn, row_miss * column_miss, float(noise))
+    noise = np.log(model.columns.noise / old.columns.noise)[alive] ** 2
+    # A few columns may still be trading their noise for a narrow component.
+    unsettled = 0.2 * max((noise - 60 / np.maximum(old.columns.count[alive], 1)).max(), 0)
+    if not old.in_sample:
+        # The pilot's errors passed for noise in the quiet rows, which then got too little weight.
+        precision = old.column_precision * (old.columns.count > 0)
+        blur = np.trace(old.columns.spread.total(precision)[parts, parts]) / alive.sum()
+        blur *= sums.census.signal.quantile(0.9)
+        unsettled += 0.2 * min(blur, 1) ** 2 * (signal * spread).sum() / error
+    return Change(size / error, turn, row_miss * column_miss, float(noise.mean()), unsettled)

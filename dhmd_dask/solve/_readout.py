@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._band import Band
-from dhmd_dask.solve._calibration import clear_level
+from dhmd_dask.solve._calibration import clear_level, signal_share
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._model import Lines, Model
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
@@ -20,7 +21,8 @@ from dhmd_dask.solve._spread import Spread
 class Table:
     """The columns of a matrix that holds one row of results for each row of data."""
 
-    values: Array
+    values: Any
+    """A NumPy or a lazy array, with the results along its last axis."""
 
     SCALARS = 4
 
@@ -34,15 +36,15 @@ class Table:
         return cls(table)
 
     @property
-    def noise_variance(self) -> Array:
+    def noise_variance(self) -> Any:
         return self.values[..., 3]
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> Any:
         return self.values[..., self.SCALARS : self._middle]
 
     @property
-    def variance(self) -> Array:
+    def variance(self) -> Any:
         return self.values[..., self._middle :]
 
     @property
@@ -70,7 +72,7 @@ class Readout:
 
     @property
     def table_width(self) -> int:
-        return Table.SCALARS + 2 * self.axes.shape[1]
+        return int(Table.SCALARS + 2 * self.axes.shape[1])
 
     def table(self, band: Band) -> Array:
         return np.concatenate([self._table(slab, solved) for _, slab, solved in self._solved(band)])
@@ -144,7 +146,7 @@ class Readout:
     def _table(self, slab: Slab, solved: SolvedRows) -> Array:
         mean, spread = self._posterior(slab, solved)
         lines = replace(solved.lines, mean=mean, spread=spread)
-        return Table.of(lines, np.exp(solved.log_noise), self.axes).values
+        return np.asarray(Table.of(lines, np.exp(solved.log_noise), self.axes).values)
 
     def _fill_denoised(self, out: Array, slab: Slab, solved: SolvedRows) -> None:
         model, parts = self.model, self.model.components
@@ -165,6 +167,9 @@ class Readout:
         (mean, spread), columns = self._posterior(slab, solved), self.model.widened_columns
         variance = spread.along(columns.mean) + columns.spread.along(mean).T
         variance += spread.variances() @ columns.spread.variances().T
+        tail: Array | float = 0.0
+        if self.model.tail and self.truncation is None:
+            tail = self.model.tail * np.outer(solved.lines.scale, columns.scale)
         if (share := self._signal_share(solved)) is not None:
             weights = solved.weights
             entry: Array | float = 1.0
@@ -173,8 +178,10 @@ class Readout:
             scatter = 1 / (np.outer(solved.precision, self.model.column_precision) * entry)
             kept = slab.weights.masked(share).copy()
             kept[solved.outliers.row, solved.outliers.column] = 0
-            variance = (1 - kept) ** 2 * variance + share * (1 - kept) * scatter
-        np.sqrt(np.maximum(variance, 0), out=out, casting="same_kind")
+            variance *= (1 - kept) ** 2
+            # Both measure the signal beyond the fitted rank.
+            tail = np.maximum(tail * (1 - kept) ** 2, share * (1 - kept) * scatter)
+        np.sqrt(np.maximum(variance + tail, 0), out=out, casting="same_kind")
         self._blank_dead_lines(out, solved)
 
     def _signal_share(self, solved: SolvedRows) -> Array | None:
@@ -186,7 +193,7 @@ class Readout:
         column = clear_level(
             model.columns.noise, model.columns.count, model.column_population.noise
         )
-        return np.maximum(1 - np.outer(self.calibration / row, 1 / column), 0)
+        return signal_share(self.calibration, row, column)
 
     def _blank_dead_lines(self, out: Array, solved: SolvedRows) -> None:
         out[solved.lines.count == 0] = np.nan

@@ -36,7 +36,9 @@ class SolvedRows:
     @property
     def signal(self) -> Array:
         """Each row's expected signal-to-noise ratio, up to a factor that all share."""
-        return self.precision * self.lines.scale * self.weights.total / self.weights.width
+        return np.asarray(
+            self.precision * self.lines.scale * self.weights.total / self.weights.width
+        )
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def _least_squares(slab: Slab, model: Model, evidence: Evidence) -> _LeastSquare
     weights, n = slab.weights, len(slab.values)
     mean = evidence.least_squares(n, float(np.exp(model.row_population.scale.intercept)))
     slab.subtract(mean)
-    squares, outliers = weights.squares(slab.values), Outliers.none()
+    squares, outliers = weights.squares(slab.values), Outliers.none(weights.width)
     if not model.quantum:
         outliers, shift = set_aside(slab, squares, model)
         if len(outliers.row):

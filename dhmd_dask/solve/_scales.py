@@ -98,18 +98,18 @@ class Scores:
 
     @property
     def gains(self) -> Array:
-        return self.ratio / (1 + self.ratio)
+        return np.asarray(self.ratio / (1 + self.ratio))
 
     @property
     def freedom(self) -> Array:
-        return self.gains.sum(1)
+        return np.asarray(self.gains.sum(1))
 
     @property
     def information(self) -> Array:
-        return (self.gains**2).sum(1) / 2
+        return np.asarray((self.gains**2).sum(1) / 2)
 
     def least_scale(self, scale: Array) -> Array:
         """The scale at which no score is a wild surprise, so that a rare line is not erased."""
         ratio = np.maximum(self.ratio, 1e-100)
         significance = self.squares / scale[:, None] * (1 + ratio) ** 2 / ratio
-        return scale * ((significance / _RAREST_SCORE**2 - 1) / ratio).max(1, initial=0)
+        return np.asarray(scale * ((significance / _RAREST_SCORE**2 - 1) / ratio).max(1, initial=0))

@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import Change
-from dhmd_dask.solve._search import Found
-from dhmd_dask.solve._views import View, loud_view, matched_view, white_view
+from dhmd_dask.solve._views import View, loud_columns_view, loud_rows_view, matched_view, white_view
 
 _SETTLED = 0.05
 _ENOUGH_INFORMATION = 0.3
 _OVERLAP_SLACK = 0.03
 _FRUITLESS_SEARCHES = 2
+_STEPS_TO_RECOVER = 5
 _SPARE_WORK, _MOST_PATIENCE = 1e9, 100
 _MARGINAL_EXCESS, _CROWDED_RANK = 1.1, 12
 
@@ -30,8 +31,8 @@ class Effort:
 
 
 IN_MEMORY = Effort(1e-3, 8)
-PILOT = Effort(0.03, 1, least_excess=1.5)
-OUT_OF_CORE = Effort(0.015, 3, costly=True)
+PILOT = Effort(0.03, 4, least_excess=1.5)
+OUT_OF_CORE = Effort(0.015, 5, costly=True)
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Schedule:
     fruitless_searches: int = 0
     """How many in a row found only what had been found before and had died away."""
     only_whitened: bool = False
+    owed_steps: int = 0
     whole: bool = False
     """Whether to look in all columns, since the best of them hold too little of the information."""
     complete: bool = False
@@ -63,7 +65,8 @@ class Schedule:
             [] if self.only_whitened else [matched_view(model, thrifty=costly, whole=self.whole)]
         )
         if not (model.quantum or model.has_covariance) and (costly or self.quiet_searches):
-            views += [loud_view(model)] if costly else [white_view(model), loud_view(model)]
+            views += [] if costly else [white_view(model)]
+            views += [loud_rows_view(model), loud_columns_view(model)]
         self.complete = not views
         return tuple(views)
 
@@ -74,12 +77,13 @@ class Schedule:
         self.remaining = change.remaining(max(rate, 0.002 if self.effort.costly else 0.1))
         self.change = change.total
         self.since_search += 1
+        self.owed_steps -= 1
 
     def searched(self, view: View, found: Found | None, rank: int) -> None:
         costly = self.effort.costly
         self.since_search = 0
         if costly and found is None and view.information < _ENOUGH_INFORMATION:
-            self.whole = True
+            self.whole = self.remaining < 4 * _SETTLED
             return
         if found is None:
             self.quiet_searches += 1
@@ -87,6 +91,8 @@ class Schedule:
             self.only_whitened = self.effort is PILOT
             return
         self.fruitless_searches = self.fruitless_searches + 1 if rank <= self.highest_rank else 0
+        # Signal that was taken for noise wins its weight back only step by step.
+        self.owed_steps = self.owed_steps if found.matched else _STEPS_TO_RECOVER
         self.highest_rank = max(self.highest_rank, rank)
         settled = costly and found.shortfall < _OVERLAP_SLACK and self.remaining < _SETTLED
         # Beside many stronger components, one more at the edge hardly changes the result.
@@ -103,7 +109,7 @@ class Schedule:
         if self.effort is IN_MEMORY:
             cost = model.columns.count.sum() * max(model.slots, 1) ** 2
             patience = int(np.clip(_SPARE_WORK / cost, patience, _MOST_PATIENCE))
-        converged = self.remaining < self.effort.tolerance
+        converged = self.remaining < self.effort.tolerance and self.owed_steps <= 0
         return not self._searching(model) and (converged or self.since_search >= patience)
 
     def _searching(self, model: Model) -> bool:

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._census import Additive, Histogram
 from dhmd_dask.solve._gram import Gram
@@ -78,13 +78,15 @@ class Sketcher:
             self._gram.extend(rows)
         else:
             image = product(rows.T, product(rows, view.probe))
-        diagonal = np.einsum("ij,ij->j", rows, rows).astype(float)
+        diagonal = column_dots(rows, rows).astype(float)
         cross, signal = product(rows.T, scores), Histogram.of(solved.signal[index])
         return Sketch(image, diagonal, expected, cross, scores.T @ scores, signal, Gram())
 
     def _part(self, matrix: Array, index: Array) -> Array:
         columns = self._view.columns
-        return matrix[index] if columns is None else matrix[np.ix_(index, columns)]
+        if columns is None:
+            return matrix[index]
+        return matrix.take(columns, axis=1)[index]
 
     def _put_outliers(self, rows: Array, solved: SolvedRows, index: Array) -> None:
         """At the threshold a lone outlier is harmless, and many in one column make a component."""

@@ -130,7 +130,7 @@ class Slab:
 
 def product(matrix: Array, thin: Array) -> Array:
     """matrix @ thin, worked in the matrix's precision and returned in double."""
-    return (matrix @ thin.astype(matrix.dtype, copy=False)).astype(float, copy=False)
+    return np.asarray((matrix @ thin.astype(matrix.dtype, copy=False)).astype(float, copy=False))
 
 
 def row_totals(matrix: Array) -> Array:
@@ -144,4 +144,6 @@ def column_totals(per_row: Array, matrix: Array) -> Array:
 def _mean_count(band: Band, quantum: float) -> Array:
     """The variance of counts is their rate, which a row's total gives better than its scatter."""
     seen = np.broadcast_to(band.observed(), band.values.shape).sum(1)
-    return (row_totals(np.abs(band.values)) / quantum + _PSEUDO_COUNTS) / np.maximum(seen, 1)
+    return np.asarray(
+        (row_totals(np.abs(band.values)) / quantum + _PSEUDO_COUNTS) / np.maximum(seen, 1)
+    )

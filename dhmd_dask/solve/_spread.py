@@ -77,14 +77,14 @@ class Spread:
         """tr(C_i M_i) for each line."""
         inner = stacks.congruent(self.basis.T, stack)
         if self._shares_axes:
-            return (self.core.T * stacks.diagonals(inner)).sum(1)
-        return (self.core * inner).sum((0, 1))
+            return np.asarray((self.core.T * stacks.diagonals(inner)).sum(1))
+        return np.asarray((self.core * inner).sum((0, 1)))
 
     def along(self, vectors: Array) -> Array:
         """x_jᵀ C_i x_j for each line i and vector j."""
         turned = vectors @ self.basis
         if self._shares_axes:
-            return self.core.T @ (turned**2).T
+            return np.asarray(self.core.T @ (turned**2).T)
         return stacks.packed(self.core).T @ stacks.pair_products(turned).T
 
     @property
@@ -93,5 +93,5 @@ class Spread:
 
     def _expanded(self, core: Array) -> Array:
         if core.ndim == 2:
-            return (self.basis[:, None] * self.basis) @ core
+            return np.asarray((self.basis[:, None] * self.basis) @ core)
         return stacks.congruent(self.basis, core)

@@ -30,31 +30,31 @@ def unpacked(triangles: Array, slots: int) -> Array:
 def pair_products(vectors: Array) -> Array:
     """Rows p such that p @ packed(M) = xᵀ M x."""
     first, second, _ = _triangle(vectors.shape[1])
-    return vectors[:, first] * vectors[:, second] * np.where(first == second, 1, 2)
+    return np.asarray(vectors[:, first] * vectors[:, second] * np.where(first == second, 1, 2))
 
 
 def diagonals(stack: Array) -> Array:
     """A writable view, of shape (lines, slots)."""
-    return np.einsum("aai->ia", stack)
+    return np.asarray(np.einsum("aai->ia", stack))
 
 
 def apply(stack: Array, vectors: Array) -> Array:
     """M_i x_i for each line."""
     if stack.shape[2] == 1:
         return vectors @ stack[:, :, 0].T
-    return np.einsum("abi,bi->ai", stack, np.ascontiguousarray(vectors.T, stack.dtype)).T.astype(
-        float
+    return np.asarray(
+        np.einsum("abi,bi->ai", stack, np.ascontiguousarray(vectors.T, stack.dtype)).T.astype(float)
     )
 
 
 def quadratic(stack: Array, vectors: Array) -> Array:
     """x_iᵀ M_i x_i for each line."""
-    return np.vecdot(apply(stack, vectors), vectors)
+    return np.asarray(np.vecdot(apply(stack, vectors), vectors))
 
 
 def congruent(matrix: Array, stack: Array) -> Array:
     """A M_i Aᵀ for each line."""
-    return matrix @ np.tensordot(matrix, stack, 1)
+    return np.asarray(matrix @ np.tensordot(matrix, stack, 1))
 
 
 class Cholesky:

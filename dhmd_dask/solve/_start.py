@@ -54,7 +54,7 @@ def _plain_model(sample: Band, offset: Side | None) -> Model:
         values = values - _median(values.T, seen.T)[:, None]
 
     def average(entries: Array) -> Array:
-        return (entries * seen).sum(0) / np.maximum(count, 1)
+        return np.asarray((entries * seen).sum(0) / np.maximum(count, 1))
 
     deviation = average(np.abs(values))
     floor = (_RESOLUTION * _or_typical(deviation, deviation > 0)) ** 2

@@ -12,7 +12,7 @@ from dhmd_dask.solve._learned import Learned
 
 
 def to_arrays(learned: Learned) -> tuple[dict[str, Array], dict[str, Any]]:
-    """The arrays, and the other values. Names are paths of fields: renaming one changes the format."""
+    """The arrays, and the other values. Renaming a field changes the format of saved models."""
     leaves = dict(_leaves(learned, ""))
     arrays = {name: value for name, value in leaves.items() if np.ndim(value)}
     others = {

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive, Census
 from dhmd_dask.solve._lags import Texture
@@ -43,6 +43,7 @@ class Sums(Additive):
     """Σ_i w."""
     count: Array
     outliers: Array
+    extremes: Array
     prior_moment: Array
     """Σ_i (û ûᵀ + C) / p."""
     mean_moment: Array
@@ -96,7 +97,7 @@ def summarise(band: Band, request: Request) -> Summary:
 
 def _data_moments(slab: Slab) -> Array:
     values, ones = slab.weights.masked(slab.values), np.ones(len(slab.values))
-    return np.array([column_totals(ones, values), np.einsum("ij,ij->j", values, values)])
+    return np.array([column_totals(ones, values), column_dots(values, values)])
 
 
 def _flux(rows: Band, slab: Slab, model: Model) -> Array:
@@ -144,6 +145,7 @@ def _column_sums(
         weight=weights.down_columns(precision),
         count=count - outliers,
         outliers=outliers,
+        extremes=solved.outliers.extremes,
         prior_moment=(mean.T * relative) @ mean + lines.spread.total(relative),
         mean_moment=(mean.T * alive) @ mean,
         spread_moment=lines.spread.total(1.0 * alive),

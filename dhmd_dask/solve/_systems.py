@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 import scipy.linalg
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._spread import Spread
 from dhmd_dask.solve._stacks import Cholesky, diagonals
@@ -41,12 +41,12 @@ class _Shared:
         metric = metric * balance + 1e-14 * len(unit) * np.eye(len(unit))
         axes = scipy.linalg.eigh(prior * balance, metric)[1] if len(unit) else metric
         self.basis = unit[:, None] * axes
-        self.prior = np.vecdot(self.basis, prior @ self.basis, axis=0).clip(0)
-        self.data = np.vecdot(self.basis, matrix @ self.basis, axis=0).clip(1e-30 / typical)
+        self.prior = column_dots(self.basis, prior @ self.basis).clip(0)
+        self.data = column_dots(self.basis, matrix @ self.basis).clip(1e-30 / typical)
 
     def solve(self, precision: Array, scale: Array, field: Array) -> Array:
         gains = self.inverse(precision, scale).core.T * precision[:, None]
-        return (field @ self.basis * gains) @ self.basis.T
+        return np.asarray((field @ self.basis * gains) @ self.basis.T)
 
     def inverse(self, precision: Array, scale: Array) -> Spread:
         return Spread(
@@ -80,8 +80,11 @@ class _Correlated:
 
     def _stiffness(self, precision: Array, scale: Array) -> Array:
         flattest = 1e-14 * self._shared.data / self._covariance.spectrum().mean()
-        return np.maximum(
-            self._shared.prior * covariance_level(self._covariance, precision) / scale[0], flattest
+        return np.asarray(
+            np.maximum(
+                self._shared.prior * covariance_level(self._covariance, precision) / scale[0],
+                flattest,
+            )
         )
 
 

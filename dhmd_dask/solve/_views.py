@@ -52,7 +52,7 @@ def saturated(signal: Array, shift: float) -> Array:
 def capped(signal: Array) -> Array:
     """A few very quiet lines would set the edge alone, so they count like the next quietest."""
     lead = min(_LEAD_LINES, 1 + len(signal) // 4)
-    return np.minimum(signal, np.partition(signal, -lead)[-lead])
+    return np.asarray(np.minimum(signal, np.partition(signal, -lead)[-lead]))
 
 
 def critical_shifts(
@@ -96,11 +96,18 @@ def matched_view(model: Model, *, thrifty: bool, whole: bool = False) -> View:
 
 
 def white_view(model: Model) -> View:
-    """All rows alike, and the columns that seem noisiest, among which a narrow line would be."""
+    """All lines alike."""
     return View(columns=_best_alive(model.columns.noise, model, model.census.noise.size))
 
 
-def loud_view(model: Model) -> View:
+def loud_columns_view(model: Model) -> View:
+    """The columns that seem noisiest, among which a narrow line is no longer narrow."""
+    noise = np.where(model.columns.count > 0, model.columns.noise, 0)
+    count = np.clip(int(_LOUD_SHARE * len(noise)), _LOUD_LEAST + model.slots, WIDEST // 5)
+    return View(columns=np.sort(np.argsort(noise)[-count:]))
+
+
+def loud_rows_view(model: Model) -> View:
     """The rows that seem noisiest, among which a rare class of objects is no longer rare."""
     noise = model.census.noise
     share = max(_LOUD_SHARE, _LOUD_LEAST / noise.size)

@@ -1,0 +1,67 @@
+"""A sample of rows from across a store. Surveys are sorted, so the first rows are not typical."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dhmd_dask import solve
+from dhmd_dask.arrays import Array
+from dhmd_dask.engine._plan import Plan, entries
+from dhmd_dask.solve import Band, Request, Summary
+
+_BANDS, _RUNS_IN_A_BAND, _WANTED_ROWS = 4, 4, 256
+
+
+@dataclass(frozen=True)
+class Pilot:
+    bands: tuple[tuple[int, ...], ...]
+    """The places of the bands that it draws on."""
+    rows_each: int
+
+    @classmethod
+    def of(cls, plan: Plan, *, everywhere: bool) -> "Pilot":
+        grid = tuple(map(len, plan.chunks))
+        total, largest = math.prod(grid), math.prod(map(max, plan.chunks))
+        count = total if everywhere else np.clip(_BANDS * entries("band") // largest, 2, _BANDS)
+        count = min(int(count), total)
+        size = max(entries("pilot"), min(_WANTED_ROWS * plan.n_columns, entries("band")))
+        chosen = np.unravel_index(((np.arange(count) + 0.5) / count * total).astype(int), grid)
+        places = tuple(map(tuple, np.transpose(chosen).tolist()))
+        return cls(places, max(size // plan.n_columns // count, 2))
+
+    def sample(self, band: Band) -> Band:
+        return _subset(band, self._rows(band))
+
+    def summarise(self, request: Request, band: Band) -> Summary:
+        """The first pass. The pilot's own rows echo in its columns, and the others do not."""
+        # The echo is faint where the pilot has many more rows than columns.
+        if (
+            band.place not in self.bands
+            or self.rows_each * len(self.bands) > 2 * band.values.shape[1]
+        ):
+            return solve.summarise(band, request)
+        own = self._rows(band)
+        others = np.setdiff1d(np.arange(len(band.values)), own)
+        if not len(own):
+            return solve.summarise(band, request)
+        fitted = replace(request, model=replace(request.model, in_sample=True))
+        summary = solve.summarise(_subset(band, own), fitted)
+        return summary + solve.summarise(_subset(band, others), request) if len(others) else summary
+
+    def _rows(self, band: Band) -> Array:
+        """A few runs of consecutive rows, since neighbours show whether the noise is correlated."""
+        live, height = band.live_rows(), len(band.values)
+        if len(live) <= self.rows_each:
+            return live if band.covariance is None or len(live) else np.zeros(1, int)
+        count = 1 if len(band.row_shape) > 1 else _RUNS_IN_A_BAND
+        starts = live[np.arange(count) * len(live) // count]
+        rows = starts[:, None] + np.arange(-(-self.rows_each // count))
+        return np.unique(rows[rows < height])
+
+
+def _subset(band: Band, rows: Array) -> Band:
+    if band.covariance is None:
+        return band.rows(rows)
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    return Band.stacked([band.run(run[0], run[-1] + 1) for run in runs])

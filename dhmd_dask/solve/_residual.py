@@ -1,0 +1,91 @@
+"""The residual of one pass in one view, with the known components taken out on both sides."""
+
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.solve._krylov import Operator
+from dhmd_dask.solve._model import Model
+from dhmd_dask.solve._sketch import Sketch
+from dhmd_dask.solve._views import View
+from dhmd_dask.theory._spikes import Scaling
+
+_LEAST_LEVEL = 0.5
+_LEVEL_DOUBT = 0.85
+_LEVEL_PROBES = 24
+
+
+class Residual:
+    """Its rows are scaled by G1, and each of its columns holds noise of about unit variance."""
+
+    def __init__(self, view: View, sketch: Sketch, gram: Operator, read: Model, now: Model) -> None:
+        """`read` is the model that the pass used, and `now` the one that it led to."""
+        self.view, self.model, self._read, self._gram = view, now, read, gram
+        self.exact = view.probe is None
+        """Whether products are free, as they are with the Gram matrix at hand."""
+        self.row_signal, count = sketch.signal.classes()
+        weight = view.row_weight(self.row_signal)
+        fill = sketch.expected / (count @ weight)
+        self._used = fill > 0
+        shown = np.arange(len(now.stated)) if view.columns is None else view.columns
+        self.columns, fill = shown[self._used], fill[self._used]
+        self.precision = read.column_precision[self.columns] * fill
+        self._unit = fill[:, None] ** -0.5
+        self._explained = self._unit * sketch.cross[self._used] @ _inverse_root(sketch.inner)
+        self._diagonal = sketch.diagonal[self._used] / fill - (self._explained**2).sum(1)
+        left = max(1 - self._explained.shape[1] / count.sum(), 0)
+        self.rows = Scaling(weight, view.row_signal(self.row_signal), count * left)
+        self.known = self._known_directions()
+
+    @property
+    def room(self) -> int:
+        """How many more components there can be."""
+        return int(min(self.rows.count.sum(), len(self.known) - self.known.shape[1])) - 1
+
+    def product(self, filters: Array) -> Array:
+        """The Gram matrix times these, before `known` is taken out."""
+        padded = np.zeros((len(self._used), filters.shape[1]))
+        padded[self._used] = self._unit * filters
+        image: Array = self._unit * self._gram(padded)[self._used]
+        image -= self._explained @ (self._explained.T @ filters)
+        return image
+
+    def levels(self, rng: np.random.Generator) -> Array:
+        """Each column's variance in this view, so that no column stands out by its noise alone."""
+        known, diagonal, left = self.known, self._diagonal, np.ones(1)
+        if self.model.has_covariance:
+            level: Array = (self.model.columns.noise / self._read.columns.noise)[self.columns]
+            return level * self._quiet_share(level, rng)
+        if self.exact and known.size:
+            image = self.product(known)
+            diagonal = diagonal + np.vecdot(known @ (known.T @ image) - 2 * image, known)
+            left = np.maximum(1 - (known**2).sum(1), 0.05)
+        return np.asarray(
+            np.maximum(diagonal / (self.rows.total(self.rows.weight) * left), _LEAST_LEVEL)
+        )
+
+    def _quiet_share(self, level: Array, rng: np.random.Generator) -> float:
+        """Signal where the noise is loud raises the fitted level, but not what the view sees."""
+        white = rng.standard_normal((len(level), _LEVEL_PROBES))
+        white -= self.known @ (self.known.T @ white)
+        filters = self.model.decorrelated(white)
+        scaled = filters / np.sqrt(level)[:, None]
+        expected = self.rows.total(self.rows.weight) * np.vdot(filters, white)
+        share = float(np.vdot(scaled, self.product(scaled)) / expected)
+        return float(np.clip(share / _LEVEL_DOUBT, 1e-6, 1))
+
+    def _known_directions(self) -> Array:
+        root = np.sqrt(self.precision)[:, None]
+        new, old = (
+            np.linalg.qr(root * model.columns.mean[self.columns, model.free("row")])[0]
+            for model in (self.model, self._read)
+        )
+        # Where a component moved, the residual holds it along the move.
+        moved, sines, _ = np.linalg.svd(old - new @ (new.T @ old), full_matrices=False)
+        bulk_width = min(1, np.sqrt(len(root) / self.rows.count.sum().clip(1)))
+        return np.hstack([new, moved[:, sines**2 > 0.1 * bulk_width]])
+
+
+def _inverse_root(matrix: Array) -> Array:
+    unit = 1 / np.sqrt(np.maximum(np.diag(matrix), 1e-300))
+    values, vectors = np.linalg.eigh(matrix * np.outer(unit, unit))
+    return np.asarray(unit[:, None] * vectors[:, values > 1e-6] / np.sqrt(values[values > 1e-6]))
