@@ -10,7 +10,7 @@ from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._model import Model
 
 _CLEAN_SHARE = 0.15
-_SIGNIFICANCE = 1.5
+_SIGNIFICANCE = 2.0
 _FAINT, _CROWD = 0.05, 3
 _FEWEST_FOR_A_TREND = 6
 _SLOWEST_FALL = 1.5
@@ -37,10 +37,15 @@ def calibration(fit: Fit) -> float:
     return float(np.clip(cleanest, 1, typical))
 
 
+def _crowds_the_edge(model: Model) -> bool:
+    faint = np.count_nonzero(_faintness(model) > _FAINT)
+    return bool(model.rank >= _FEWEST_FOR_A_TREND and faint >= _CROWD)
+
+
 def with_tail(fit: Fit) -> Fit:
     """Where components crowd the edge, their power law is taken to go on below it."""
     model = fit.model
-    if model.rank < _FEWEST_FOR_A_TREND or np.count_nonzero(_faintness(model) > _FAINT) < _CROWD:
+    if not _crowds_the_edge(model):
         return fit
     energy = np.sort(np.diag(model.column_population.covariance))[::-1]
     order = np.arange(1, model.rank + 1)

@@ -133,7 +133,7 @@ def _side(
     turned = factor @ absorbed
     for axis in range(len(shape)):
         stride = math.prod(shape[axis + 1 :])
-        length = n // stride if axis == 0 else shape[axis]
+        length = n // stride if axis == 0 else min(shape[axis], n // stride)
         for lag in range(LAGS + 1 if length > 2 * LAGS else 0):
             shift = lag * stride
             early, late = slice(n - shift), slice(shift, None)

@@ -7,6 +7,7 @@ import numpy as np
 from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import Change
+from dhmd_dask.solve._search import MANY_COMPONENTS
 from dhmd_dask.solve._views import View, loud_columns_view, loud_rows_view, matched_view, white_view
 
 _SETTLED = 0.05
@@ -15,7 +16,7 @@ _OVERLAP_SLACK = 0.03
 _FRUITLESS_SEARCHES = 2
 _STEPS_TO_RECOVER = 5
 _SPARE_WORK, _MOST_PATIENCE = 1e9, 100
-_MARGINAL_EXCESS, _CROWDED_RANK = 1.1, 12
+_MARGINAL_EXCESS = 1.1
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Schedule:
         self.highest_rank = max(self.highest_rank, rank)
         settled = costly and found.shortfall < _OVERLAP_SLACK and self.remaining < _SETTLED
         # Beside many stronger components, one more at the edge hardly changes the result.
-        marginal = found.excess < (_MARGINAL_EXCESS if rank > _CROWDED_RANK else 1)
+        marginal = found.excess < (_MARGINAL_EXCESS if rank > MANY_COMPONENTS else 1)
         marginal |= found.excess < self.effort.least_excess
         self.complete = settled or self.fruitless_searches >= _FRUITLESS_SEARCHES
         self.complete |= marginal and (costly or self.only_whitened)

@@ -16,6 +16,8 @@ from dhmd_dask.theory._spikes import Bulk, Scaling, Spike
 
 _MATCHED_MARGIN, _WHITENED_MARGIN = 2.5, 4.0
 """In Tracy-Widom units, which noise passes about once in 250 and once in 5000 searches."""
+_CROWDED_MARGIN = 1.0
+MANY_COMPONENTS = 11
 _BLOCK = 24
 _MOST_PRODUCTS = 25
 _DYNAMIC_RANGE = 64
@@ -62,6 +64,8 @@ class _Eigenproblem:
             _coloured(self._bulk.columns, model.column_population.ignored_correlation),
         )
         margin = _MATCHED_MARGIN if residual.view.matched else _WHITENED_MARGIN
+        # Beside many components a false one does little harm, and a true one is likely.
+        margin = margin if model.rank < MANY_COMPONENTS else _CROWDED_MARGIN
         self._edge, self._threshold = wide.edge, wide.edge + margin * wide.fluctuation
 
     def solve(self, start: Array) -> Eigenpairs:
