@@ -18,11 +18,14 @@ class LevelPrior:
     weight: float = 1.0
     tied: bool = False
     """Whether all lines have exactly the mean."""
+    redundancy: float = 1.0
+    """How many correlated residuals of a line tell as much as one independent residual."""
 
     def estimate(self, squares: Array, freedom: Array) -> Array:
         """The variance of lines with these sums of squares and degrees of freedom."""
         if self.tied:
             return np.full(len(squares), self.mean)
+        squares, freedom = squares / self.redundancy, freedom / self.redundancy
         shrunk = (self.weight * self.mean + squares) / (self.weight + freedom)
         # A rare noisy line among many equal ones must not be pulled down to their level.
         freedom = np.maximum(freedom, 1.0)
@@ -31,9 +34,14 @@ class LevelPrior:
     def scaled(self, factor: float) -> "LevelPrior":
         return replace(self, mean=self.mean * factor)
 
-    @staticmethod
-    def tally(squares: Array, freedom: Array) -> Array:
+    def scatter(self, count: Array | float) -> Array:
+        """The standard error of the log of an estimate from this many residuals."""
+        count = count / self.redundancy
+        return np.asarray(np.sqrt(2 * count) / (count + self.weight))
+
+    def tally(self, squares: Array, freedom: Array) -> Array:
         """Moments of the log variances. They add over sets of lines, and `learned` reads them."""
+        squares, freedom = squares / self.redundancy, freedom / self.redundancy
         usable = (freedom > 0.5) & (squares > 0)
         half = freedom[usable] / 2
         logs = np.log(squares[usable] / 2) - digamma(half)
@@ -53,7 +61,7 @@ class LevelPrior:
         # Inverts the trigamma function well enough at any spread.
         shape = (1 + np.sqrt(1 + 4 * spread)) / (2 * spread)
         centre = float(np.exp(mean + digamma(shape)) / shape)
-        return LevelPrior(float(np.clip(centre, 1e-100, 1e100)), 2 * shape)
+        return replace(self, mean=float(np.clip(centre, 1e-100, 1e100)), weight=float(2 * shape))
 
 
 def _trigamma(x: Array) -> Array:

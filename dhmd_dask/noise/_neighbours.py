@@ -52,6 +52,11 @@ class Correlation:
         """Whether it is large enough to be worth a noise model of its own."""
         return bool(np.abs(self.lags).max(initial=0) > _CLEAR)
 
+    @property
+    def redundancy(self) -> float:
+        """How many lines tell as much about a noise level as one independent line."""
+        return float(np.prod(1 + 2 * (self.lags**2).sum(1)))
+
     def spectrum(self) -> Spectrum:
         """The eigenvalues, on the safe side of their uncertainty."""
         values: Array = np.array([1 + 4 * np.sqrt(LAGS) * self.error])

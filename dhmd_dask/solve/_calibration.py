@@ -31,8 +31,8 @@ def calibration(fit: Fit) -> float:
     if typical <= 1 or not _tail_is_noise(fit):
         return min(typical, 1.0)
     count = model.columns.count[alive]
-    scatter = _scatter(count.sum() / rows.size, model.row_population.noise)
-    scatter += _scatter(np.median(count), model.column_population.noise)
+    scatter = model.row_population.noise.scatter(count.sum() / rows.size)
+    scatter += model.column_population.noise.scatter(np.median(count))
     cleanest = rows.quantile(_CLEAN_SHARE) * np.quantile(columns, _CLEAN_SHARE) * np.exp(scatter)
     return float(np.clip(cleanest, 1, typical))
 
@@ -65,12 +65,8 @@ def signal_share(level: float, row_noise: Array, column_noise: Array) -> Array:
 
 def clear_level(noise: Array, count: Array | float, prior: LevelPrior) -> Array:
     """Each line's noise factor, less as much of its rise over the others as chance explains."""
-    lowered = noise * np.exp(-_SIGNIFICANCE * _scatter(count, prior))
+    lowered = noise * np.exp(-_SIGNIFICANCE * prior.scatter(count))
     return np.asarray(np.maximum(lowered, np.minimum(noise, prior.mean)))
-
-
-def _scatter(count: Array | float, prior: LevelPrior) -> Array:
-    return np.asarray(np.sqrt(2 * count) / (count + prior.weight))
 
 
 def _faintness(model: Model) -> Array:

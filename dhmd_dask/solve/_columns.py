@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from dhmd_dask.arrays import Array, column_dots
-from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._model import Lines, Model, Population
 from dhmd_dask.solve._outliers import THRESHOLD, too_many
@@ -29,7 +28,7 @@ def updated(model: Model, sums: Sums, boldness: float) -> Model:
     for _ in range(_SWEEPS):
         scores = evidence.scores(mean, model.stated / noise, scale)
         squares, freedom = step.residual(mean, scores.freedom)
-        prior = prior.learned(LevelPrior.tally(squares, freedom))
+        prior = prior.learned(prior.tally(squares, freedom))
         noise = prior.estimate(squares, freedom)
         log_noise = np.log(noise / stated)
         log_noise -= log_noise[alive].mean()

@@ -10,7 +10,7 @@ from dhmd_dask.solve._census import Census
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._readout import Table
 from dhmd_dask.solve._spread import Spread
-from dhmd_dask.solve._start import Settings, correlation_spectrum
+from dhmd_dask.solve._start import Settings
 
 
 def feature_model(model: Model, settings: Settings, features: Table | None) -> Model:
@@ -59,7 +59,6 @@ def _swapped(model: Model, settings: Settings, rows: Table) -> Model:
         stated=_typical(model.stated, model) * stated,
         floor=np.full(len(stated), np.median(model.floor)),
         column_covariance=covariance,
-        redundancy=correlation_spectrum(covariance).mean(np.square) if covariance else 1.0,
         census=Census.of(scale / variance, scale, columns.noise[alive] / unit, variance),
         featured_columns=np.zeros(0, np.intp),
         dtype="float64",

@@ -9,7 +9,7 @@ from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.noise._neighbours import LAGS, Correlation
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive
-from dhmd_dask.solve._model import Model
+from dhmd_dask.solve._model import Model, Population
 from dhmd_dask.solve._rows import SolvedRows
 from dhmd_dask.solve._slab import row_totals
 
@@ -114,13 +114,19 @@ class Texture(Additive):
             correlation = self.rows.correlation
             rows = replace(rows, correlation=correlation if is_noise else Correlation())
             widening = self.rows.widening(correlation, row_map)
-            columns = replace(columns, widening=1 + column_overlap * (widening - 1).clip(0))
+            columns = _across(columns, correlation, widening, column_overlap)
         if model.column_covariance is None:
             correlation = self.columns.correlation
             columns = replace(columns, correlation=correlation if is_noise else Correlation())
             widening = self.columns.widening(correlation, np.linalg.pinv(row_map).T)
-            rows = replace(rows, widening=1 + row_overlap * (widening - 1).clip(0))
+            rows = _across(rows, correlation, widening, row_overlap)
         return replace(model, row_population=rows, column_population=columns)
+
+
+def _across(lines: Population, along: Correlation, widening: Array, overlap: Array) -> Population:
+    """Lines within each of which the noise has this correlation."""
+    noise = replace(lines.noise, redundancy=along.redundancy)
+    return replace(lines, noise=noise, widening=1 + overlap * (widening - 1).clip(0))
 
 
 def _side(

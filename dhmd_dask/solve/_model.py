@@ -87,8 +87,6 @@ class Model:
     """As given, if the fit uses it exactly."""
     row_spectrum: Spectrum | None = None
     """That of the given row covariance, if the fit uses it exactly. The bands carry the rest."""
-    redundancy: float = 1.0
-    """How many entries of a row tell as much about its noise as one independent entry."""
     census: Census = field(default_factory=Census)
     """How the rows were distributed in the last pass."""
     dtype: str = "float64"

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._model import Lines, Model
 from dhmd_dask.solve._outliers import Outliers, set_aside
@@ -124,8 +123,8 @@ def _sweep(
     correlated = model.column_covariance is not None or evidence.covariance is not None
     reaction = diagonals(evidence.reaction)[:, model.components]
 
-    freedom = np.maximum(count - model.rank - offsets, 0) / model.redundancy
-    squares = least.squares * (freedom > 0) / model.redundancy
+    freedom = np.maximum(count - model.rank - offsets, 0)
+    squares = least.squares * (freedom > 0)
     noise = population.noise.estimate(squares, freedom)
     first_log_noise = np.log(noise / stated)
     scale = population.scale.expected(first_log_noise)
@@ -156,6 +155,6 @@ def _sweep(
         outliers=least.outliers,
         log_noise=np.log(noise / stated),
         misfit=np.where(measured, squares / np.maximum(freedom, 1) / noise, 1),
-        noise_tally=LevelPrior.tally(squares, freedom),
+        noise_tally=population.noise.tally(squares, freedom),
         scale_tally=population.scale.tally(first_log_noise, scale, first, scores, alive),
     )

@@ -94,22 +94,22 @@ def _with_covariances(model: Model, sample: Band, settings: Settings) -> Model:
     weighted = any(f.dtype != bool and min(f.shape) > 1 for f in sample.ivar)
     exact = not weighted and not model.quantum and sample.observed().mean() > 1 - _FEW_GAPS
 
-    def told(population: Population, covariance: Covariance | None) -> Population:
-        if covariance is None:
-            return population
-        if exact:
-            doubt = (
-                Spectrum([1 - settings.misfit, 1 + settings.misfit]) if settings.misfit else None
-            )
-            noise = replace(population.noise, tied=True)
-            return replace(population, noise=noise, stated_correlation=doubt)
-        return replace(population, stated_correlation=correlation_spectrum(covariance))
+    def told(
+        population: Population, own: Covariance | None, other: Covariance | None
+    ) -> Population:
+        noise = replace(population.noise, redundancy=redundancy(other))
+        if own is None:
+            return replace(population, noise=noise)
+        if not exact:
+            return replace(population, noise=noise, stated_correlation=_correlation_spectrum(own))
+        doubt = Spectrum([1 - settings.misfit, 1 + settings.misfit]) if settings.misfit else None
+        return replace(population, noise=replace(noise, tied=True), stated_correlation=doubt)
 
     model = replace(
         model,
         separable=exact,
-        row_population=told(model.row_population, rows),
-        column_population=told(model.column_population, columns),
+        row_population=told(model.row_population, rows, columns),
+        column_population=told(model.column_population, columns, rows),
     )
     if exact and rows is not None:
         model = replace(model, row_spectrum=rows.spectrum())
@@ -118,11 +118,15 @@ def _with_covariances(model: Model, sample: Band, settings: Settings) -> Model:
         model = replace(
             model, column_covariance=columns, columns=replace(model.columns, noise=noise)
         )
-        model = replace(model, redundancy=correlation_spectrum(columns).mean(np.square))
     return model
 
 
-def correlation_spectrum(covariance: Covariance) -> Spectrum:
+def redundancy(covariance: Covariance | None) -> float:
+    """How many of these lines tell as much about a noise level as one independent line."""
+    return 1.0 if covariance is None else _correlation_spectrum(covariance).mean(np.square)
+
+
+def _correlation_spectrum(covariance: Covariance) -> Spectrum:
     variance = covariance.diagonal()
     if np.allclose(variance, variance[0], rtol=1e-6, atol=0):
         return covariance.spectrum().scaled(1 / variance[0]).compressed(64)

@@ -144,3 +144,17 @@ def test_smooth_signal_is_not_taken_for_correlated_noise(d, rank, width, coeffic
 def test_independent_noise_is_left_alone(plant):
     """A second fit, with a covariance, would show in the count of passes."""
     assert all(dhmd.Denoiser().fit(plant(seed=seed).data).n_passes_ == 1 for seed in range(20))
+
+
+@pytest.mark.parametrize("form", ["covariances", "ivar"])
+def test_correlated_noise_is_not_kept_as_signal(form):
+    """Variances measured under correlated noise scatter widely, which must not pass for signal."""
+    rows = noise.AR([0.9], N)
+    truth = simulate(N, D, strengths=(80, 40), row_cov=rows, column_cov=np.ones(D)).compute()
+    stated = {"row_cov": rows, "column_cov": np.ones(D)}
+    if form == "ivar":
+        stated = {"ivar": np.ones((N, D))}
+    result = dhmd.denoise(truth["data"].values, center=False, **stated).compute()
+    low_rank = result["scores"].values @ result["components"].values
+    errors = [error_over_limit(truth, x) for x in (result["denoised"].values, low_rank)]
+    assert errors[0] < 1.05 * errors[1]
