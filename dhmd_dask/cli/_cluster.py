@@ -75,6 +75,7 @@ class Cluster:
     def client(self) -> Iterator["Client"]:
         from distributed import KilledWorker
 
+        logging.getLogger("asyncio").addFilter(_is_not_abandoned_wait)
         with self._local_client() if self.scheduler is None else self._connect() as client:
             try:
                 yield client
@@ -150,6 +151,11 @@ class Cluster:
         if limit < 400e6:  # The libraries alone take half of this.
             raise InputError(f"--memory-limit is {self.memory_limit}; give 400MB or more, as 2GB")
         return limit
+
+
+def _is_not_abandoned_wait(record: logging.LogRecord) -> bool:
+    """After a signal, the client would log a traceback for the result that we stop waiting for."""
+    return "exception=AllExit()" not in record.getMessage()
 
 
 def is_small(location: str) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._packing import unpack, unpacked_dtype
+from dhmd_dask.io._paths import is_outage
 
 Region: TypeAlias = tuple[slice, ...]
 
@@ -47,8 +48,8 @@ class FileArray:
         try:
             block = np.asarray(self.read(region))
         except (OSError, RuntimeError, ValueError, TypeError, EOFError) as error:
-            if isinstance(error, ConnectionError | TimeoutError | PermissionError):
-                raise  # The file may be sound, and the job can be resumed.
+            if is_outage(error):
+                raise
             dims = self.dims or [f"axis {axis}" for axis in range(self.ndim)]
             place = ", ".join(f"{d} {p.start}:{p.stop}" for d, p in zip(dims, region, strict=True))
             raise InputError(

@@ -1,5 +1,6 @@
 """CSV tables. Whatever could be read in two ways is refused, with the option that settles it."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -54,6 +55,11 @@ def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
         wanted & ~number,
         "is not a number; leave a gap empty, or name the column with --labels (labels=)",
     )
+    # Units and footnotes may hold nothing that a sensor's column would reject.
+    stray = np.zeros_like(gap)
+    for row in (header, -1):
+        stray[row, 0] = not re.search("[0-9]|nan", " ".join(cells.row(row % len(gap))), re.I)
+    cells.refuse(stray, "begins a row with no numbers, like units or a note; remove it")
     mark = options.decimal or _decimal_mark(cells, valid, wanted)
     cells.refuse(wanted & ~valid[mark], f"is not a number with the decimal mark {mark!r}; mend it")
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._extras import import_extra
-from dhmd_dask.io._paths import Place
+from dhmd_dask.io._paths import Place, is_outage
 
 
 @contextmanager
@@ -20,6 +20,8 @@ def open_netcdf(place: Place) -> Iterator[xr.Dataset]:
             engine = "netcdf4" if place.local else None
             stored = xr.open_dataset(source, engine=engine, decode_cf=False, cache=False)
         except (OSError, RuntimeError, ValueError) as error:
+            if is_outage(error):
+                raise
             reason = getattr(error, "strerror", None) or type(error).__name__
             raise InputError(
                 f"cannot open {place.shown} as NetCDF ({reason}); give a whole NetCDF file, a zarr "

@@ -145,6 +145,12 @@ def matches(location: Location) -> list[Place]:
     return [Place.of(path if place.local else place.fs.unstrip_protocol(path)) for path in paths]
 
 
+def is_outage(error: Exception) -> bool:
+    """Whether the machine or the network failed. The file may be sound, so a job can resume."""
+    from_system = isinstance(error, OSError) and (error.errno or 0) > 0
+    return from_system or isinstance(error, ConnectionError | TimeoutError | PermissionError)
+
+
 @contextmanager
 def reaching(place: Place) -> Iterator[None]:
     """Each store's driver has errors of its own, whose messages may repeat credentials."""

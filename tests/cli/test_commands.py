@@ -166,7 +166,7 @@ def test_output_has_the_chunks_of_the_input_and_says_what_made_it(dhmd, truth, n
 
 def test_model_keeps_its_labels_in_a_new_process(dhmd, dhmd_process, truth):
     sensors = pd.MultiIndex.from_product([list("aébc"), range(20)], names=["site", "probe"])
-    data = truth[["data"]].drop_vars(truth.coords)
+    data = xr.Dataset({"data": truth["data"].variable})
     data = data.assign_coords(xr.Coordinates.from_pandas_multiindex(sensors, "feature"))
     days = xr.date_range("2000", periods=80, calendar="360_day", use_cftime=True)
     data = data.assign_coords(installed=("feature", days))

@@ -94,6 +94,8 @@ def test_times_and_names_label_the_rows(read, content, labels):
         (PLAIN.replace("Süd\n", "Süd\n,ppm,ppm\n"), "'ppm' in line 2"),
         (EUROPEAN.replace("1,5", "1.5"), "'1.5' in line 2.*decimal mark ','"),
         ("a,b,c\n5%,1,2\n7%,3,1\n", "'5%' in line 2"),
+        (PLAIN.replace("Süd\n", "Süd\nUTC,-,-\n"), "line 2.*like units"),
+        (PLAIN + "Source: our network,,\n", "line 5.*or a note"),
         (PLAIN.replace("Süd", "north"), "two columns named 'north'"),
         (PLAIN.encode("cp1252"), "UTF-8"),
         (PLAIN.encode("utf-16"), "UTF-8"),

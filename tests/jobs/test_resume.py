@@ -8,12 +8,16 @@ import sys
 import time
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 import xarray as xr
 
+from dhmd_dask import denoise
+from dhmd_dask.engine.journal import journal
 from dhmd_dask.errors import InputError
-from dhmd_dask.io import open_survey
+from dhmd_dask.io import job, open_survey
+from dhmd_dask.simulate import simulate
 
 STAGE = "out.zarr.dhmd-unfinished"
 
@@ -106,7 +110,7 @@ def test_resume_refuses_a_changed_job_and_keeps_the_work(dhmd, half_written, ass
         (os.kill, signal.SIGTERM, 143, "--workers 2"),
         (os.killpg, signal.SIGINT, 130, "--workers 2"),
         (os.kill, signal.SIGKILL, -9, "--workers 2"),
-        (os.kill, signal.SIGTERM, 143, ""),
+        (os.kill, signal.SIGTERM, 143, "--quiet"),
     ],
 )
 def test_signal_ends_every_process_and_keeps_the_passes(
@@ -123,6 +127,23 @@ def test_signal_ends_every_process_and_keeps_the_passes(
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
     assert "pilot: done earlier" in dhmd(f"denoise {store} out.zarr --resume")[1]
     assert_clean("out.zarr")
+
+
+@pytest.mark.parametrize("in_memory", [0, 10**6])
+@pytest.mark.parametrize("dim", ["sample", "feature"])
+def test_replay_gives_the_same_model_under_correlated_noise(tmp_path, dim, in_memory):
+    data = simulate(900, 60, strengths=(30,), column_spread=0)["data"].compute()
+    data = data.rolling(feature=2, min_periods=1).mean()
+    replayed, fits = [], []
+    with (
+        dask.config.set({"dhmd.in-memory-entries": in_memory}),
+        job(tmp_path / "out.zarr", [], {}, resume=False, overwrite=False) as stage,
+    ):
+        for _ in range(2):
+            with journal(stage, replayed.append):
+                fits.append(denoise(data, dim=dim).compute())
+        assert len(replayed) == len(list(stage.folder.local.glob("*.npz"))) > 0
+    xr.testing.assert_identical(*fits)
 
 
 def test_second_job_on_one_output_is_refused(dhmd, start, store, tmp_path, wait_until):
