@@ -30,3 +30,9 @@ class StoredArray(Protocol):
 def column_dots(first: Array, second: Array) -> Array:
     """The inner product of each column of one matrix with the same column of another."""
     return np.asarray(np.einsum("ij,ij->j", first, second))
+
+
+def column_medians(values: Array, seen: Array) -> Array:
+    """The upper median of each column's seen entries, or 0 if it has none."""
+    ordered = np.sort(np.ascontiguousarray(np.where(seen, values, np.inf).T), axis=1)
+    return np.where(seen.any(0), ordered[np.arange(len(ordered)), seen.sum(0) // 2], 0)

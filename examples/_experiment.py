@@ -77,10 +77,9 @@ Method = Callable[[Trial], Array]
 
 
 def denoised(trial: Trial) -> Array:
-    """All the modes that `denoise` finds, multiplied out."""
     rows, columns = trial.noise
     result = dhmd.denoise(trial.data, row_cov=rows, column_cov=columns, center=False)
-    return np.asarray(result["scores"].values @ result["components"].values)
+    return np.asarray(result["denoised"].values)
 
 
 def read_out(name: str) -> Method:

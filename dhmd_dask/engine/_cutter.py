@@ -41,12 +41,16 @@ class Cutter:
         seen = np.ones((1, 1), bool)
         with np.errstate(all="ignore"):
             complete = np.isfinite(np.ones(len(values), values.dtype) @ values).all()
-        if not complete or not all(factor.all() for factor in ivar):
+        if not complete or any(factor.min() == 0 for factor in ivar):
             weighted = Band(values, tuple(ivar)).observed()
-            problem = f"{self.label} is infinite"
-            self._refuse(np.isinf(values) & weighted, index, problem, "set it to NaN to mark a gap")
-            seen = np.isfinite(values) & weighted
-            values = np.where(seen, values, 0)
+            seen = np.isfinite(values)
+            if not complete and (infinite := np.isinf(values)).any():
+                problem = f"{self.label} is infinite"
+                self._refuse(infinite & weighted, index, problem, "set it to NaN to mark a gap")
+            if weighted.size > 1 or not weighted.all():
+                seen &= weighted
+            # On the bits, because np.where is several times slower on scattered gaps.
+            values = (values.view(f"i{values.itemsize}") * seen).view(values.dtype)
         row_axes = self.plan.row_axes
         row_shape, column_shape = (
             tuple(self._sizes(axes, index)) for axes in (row_axes, self.plan.column_axes)

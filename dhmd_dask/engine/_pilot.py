@@ -11,6 +11,7 @@ from dhmd_dask.engine._plan import Plan, entries
 from dhmd_dask.solve import Band, Request, Summary
 
 _BANDS, _RUNS_IN_A_BAND, _WANTED_ROWS = 4, 4, 256
+_FEWEST_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,10 @@ class Pilot:
         total, largest = math.prod(grid), math.prod(map(max, plan.chunks))
         count = total if everywhere else np.clip(_BANDS * entries("band") // largest, 2, _BANDS)
         count = min(int(count), total)
-        size = max(entries("pilot"), min(_WANTED_ROWS * plan.n_columns, entries("band")))
+        size = max(entries("pilot"), min(_WANTED_ROWS * plan.n_columns, 2 * entries("pilot")))
         chosen = np.unravel_index(((np.arange(count) + 0.5) / count * total).astype(int), grid)
         places = tuple(map(tuple, np.transpose(chosen).tolist()))
-        return cls(places, max(size // plan.n_columns // count, 2))
+        return cls(places, max(size // plan.n_columns, _FEWEST_ROWS) // count + 1)
 
     def sample(self, band: Band) -> Band:
         return _subset(band, self._rows(band))

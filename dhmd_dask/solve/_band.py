@@ -76,7 +76,8 @@ class Band:
 
     def observed(self) -> Array:
         """Which entries have weight, in a shape that broadcasts against `values`."""
-        return reduce(np.logical_and, self.ivar, np.ones((1, 1), bool))
+        masks = [factor if factor.dtype == bool else factor > 0 for factor in self.ivar]
+        return reduce(np.logical_and, masks or [np.ones((1, 1), bool)])
 
     def live_rows(self) -> Array:
         return np.flatnonzero(np.broadcast_to(self.observed().any(1), len(self.values)))

@@ -27,7 +27,11 @@ class Gram:
         if width <= WIDEST and sum(map(len, self.rows)) > enough:
             if self.upper is None:
                 self.upper = np.zeros((width, width), np.float32, order="F")
-            self.upper = ssyrk(1, np.concatenate(self.rows).T, 1, self.upper, overwrite_c=True)
+            rows = np.concatenate(self.rows) if len(self.rows) > 1 else self.rows[0]
+            turned = rows.flags.f_contiguous
+            self.upper = ssyrk(
+                1, rows if turned else rows.T, 1, self.upper, turned, overwrite_c=True
+            )
             self.rows = []
 
     def __add__(self, other: "Gram") -> "Gram":

@@ -13,6 +13,8 @@ from dhmd_dask.solve._model import Model, Population
 from dhmd_dask.solve._rows import SolvedRows
 from dhmd_dask.solve._slab import row_totals
 
+_ENOUGH = 2**19
+"""Entries of a band from which to measure."""
 _NORMAL_KURTOSIS = 4.0
 _MANY, _ENDLESS = 10, 0.2
 _STATED_SLACK = 1.5
@@ -60,28 +62,41 @@ class Texture(Additive):
 
     @classmethod
     def of(cls, band: Band, residual: Array, solved: SolvedRows, model: Model) -> "Texture":
+        n, d = residual.shape
+        few_rows, few_columns = slice(max(_ENOUGH // d, 2)), slice(max(_ENOUGH // n, 2))
         weights, lines = solved.weights, solved.lines
-        fill = weights.total / weights.width
-        root = np.sqrt(solved.precision * fill)
-        gain = root / np.maximum(fill, 1e-30)
-        unit = weights.times(residual) * gain.astype(residual.dtype)[:, None]
+        fill = np.maximum(weights.total / weights.width, 1e-30)
         precision = model.column_precision * (model.columns.count > 0)
-        scores = root[:, None] * lines.mean
-        loadings = np.sqrt(precision)[:, None] * model.columns.mean
-        squares = weights.squares(residual)
-        squares *= solved.precision.astype(squares.dtype)[:, None]
-        sizes = None
-        if weights.entry is not None:
-            sizes = np.sqrt(weights.entry / np.maximum(fill, 1e-30).astype(unit.dtype)[:, None])
-        along_rows = model.columns.spread.total(precision), (-1, *band.row_shape[1:])
-        along_columns = lines.spread.total(root**2), band.column_shape or (-1,)
-        return cls(
-            _side(unit, sizes, scores, *along_rows),
-            _side(unit.T, None if sizes is None else sizes.T, loadings, *along_columns),
-            np.array(
-                [lines.count.sum(), row_totals(squares).sum(), np.vecdot(squares, squares).sum()]
-            ),
+
+        def standardised(rows: slice, columns: slice) -> tuple[Array, Array | None]:
+            """Residuals over their own noise, and the sizes that their weights give them."""
+            values = residual[rows, columns] * np.sqrt(solved.precision[rows, None]).astype(
+                residual.dtype
+            )
+            if weights.entry is None:
+                return values, None
+            root = np.sqrt(weights.entry[rows, columns])
+            return values * root, root / np.sqrt(fill[rows, None]).astype(root.dtype)
+
+        row_precision = solved.precision * fill
+        absorbed = model.columns.spread.total(_only(precision, few_columns))
+        scores = np.sqrt(row_precision)[:, None] * lines.mean
+        along_rows = _side(
+            *standardised(slice(None), few_columns), scores, absorbed, (-1, *band.row_shape[1:])
         )
+
+        values, sizes = standardised(few_rows, slice(None))
+        absorbed = lines.spread.total(_only(row_precision, few_rows))
+        loadings = np.sqrt(precision)[:, None] * model.columns.mean
+        turned = None if sizes is None else sizes.T
+        along_columns = _side(values.T, turned, loadings, absorbed, band.column_shape or (-1,))
+        squares = np.square(values)
+        moments = [
+            lines.count[few_rows].sum(),
+            row_totals(squares).sum(),
+            np.vdot(squares, squares),
+        ]
+        return cls(along_rows, along_columns, np.array(moments))
 
     @property
     def kurtosis(self) -> float:
@@ -123,6 +138,12 @@ class Texture(Additive):
         return replace(model, row_population=rows, column_population=columns)
 
 
+def _only(values: Array, part: slice) -> Array:
+    kept = np.zeros_like(values)
+    kept[part] = values[part]
+    return kept
+
+
 def _across(lines: Population, along: Correlation, widening: Array, overlap: Array) -> Population:
     """Lines within each of which the noise has this correlation."""
     noise = replace(lines.noise, redundancy=along.redundancy)
@@ -133,7 +154,7 @@ def _side(
     residual: Array, sizes: Array | None, factor: Array, absorbed: Array, shape: tuple[int, ...]
 ) -> Lags:
     """The fit has absorbed the noise along `factor`, so its share of each product is put back."""
-    n = len(residual)
+    n, residual = len(residual), residual if sizes is None else residual * sizes
     products, pairs = np.zeros((2, len(shape), LAGS + 1))
     slot_products = np.zeros((len(shape), LAGS + 1, factor.shape[1]))
     turned = factor @ absorbed

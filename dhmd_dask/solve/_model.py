@@ -75,6 +75,8 @@ class Model:
     """A variance that each column has at least, so that noise-free data have finite weights."""
     quantum: float = 0.0
     """For counts, the size of one; otherwise 0."""
+    robust: bool = True
+    """Whether to look for outliers. Among many zeros, any other value would seem one."""
     extreme_rate: float = 1.0
     """The share of a typical line's entries that are extreme."""
     featured_columns: Array = field(default_factory=lambda: np.zeros(0, np.intp))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_medians
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._slab import Slab, row_totals
@@ -16,8 +16,7 @@ from dhmd_dask.solve._stacks import outer_totals
 
 THRESHOLD = 8.0
 """In standard deviations. Anything less does little harm, and in real data is often signal."""
-_SUSPICION = 5.5
-_ROUNDS = 5
+_ROUNDS = 7
 _MEAN_DEVIATION, _MEDIAN_DEVIATION = 0.7979, 0.6745
 
 
@@ -51,7 +50,9 @@ def set_aside(slab: Slab, squares: Array, model: Model) -> tuple[Outliers, Array
     magnitude = np.abs(residual) if weights.entry is None else np.sqrt(squares)
     rough = row_totals(magnitude) / np.maximum(weights.count, 1) / _MEAN_DEVIATION
     level = _tempered(rough, weights.count, weights.row, model)
-    suspects = np.flatnonzero(magnitude.max(1) > _SUSPICION * level)
+    # In a short row an outlier inflates the level that it is judged by.
+    suspicion = np.interp(weights.count, [100, 1000], [0.7, 0.9]) * THRESHOLD
+    suspects = np.flatnonzero(magnitude.max(1) > suspicion * level)
     if not len(suspects):
         return Outliers.none(weights.width), moves
 
@@ -70,28 +71,34 @@ def set_aside(slab: Slab, squares: Array, model: Model) -> tuple[Outliers, Array
 
 def _judged(slab: Slab, rows: Array, entry: Array, model: Model) -> tuple[Array, Array, Array]:
     """Flag and refit in turn. Returns the flags, the move of the scores and the new residual."""
-    start, root = slab.values[rows].astype(float), np.sqrt(entry)
+    current, root = slab.values[rows].astype(float), np.sqrt(entry)
     count, stated = slab.weights.count[rows], slab.weights.row[rows]
     # Fitting pulls a residual in and leaving it out pushes it away, by the same factor.
     pull = np.sqrt(1 - _leverage(slab.design[:, model.free("row")], entry))
-    current, shift = start.copy(), np.zeros((len(rows), model.slots))
-    flagged, active = np.zeros(start.shape, bool), np.arange(len(rows))
+    shift = np.zeros((len(rows), model.slots))
+    flagged, active = np.zeros(current.shape, bool), np.arange(len(rows))
+    worst = np.ones(len(rows))
     for _ in range(_ROUNDS):
         size = np.abs(current[active]) * root[active]
         size *= np.where(flagged[active], pull[active], 1 / pull[active])
-        typical = _median(size, entry[active] > 0) / _MEDIAN_DEVIATION
+        typical = column_medians(size.T, entry[active].T > 0) / _MEDIAN_DEVIATION
         size /= THRESHOLD * _tempered(typical, count[active] / 3, stated[active], model)[:, None]
         verdict = size > 1
         verdict[:, model.featured_columns] = False
-        changed = (verdict != flagged[active]).any(1)
+        # A wild value hides its own size, by inflating the level until it is left out.
+        changed = (verdict != flagged[active]).any(1) | (size.max(1) > 30 * worst[active])
+        worst[active] = size.max(1)
         active, size, verdict = active[changed], size[changed], verdict[changed]
         if not len(active):
             break
         flagged[active] = verdict
         # A trace of weight settles any direction that only the flagged entries inform.
-        trust = np.where(verdict, 1e-4 / np.maximum(size, 1) ** 2, 1)
-        shift[active] = _refit(start[active], entry[active] * trust, slab.design, model)
-        current[active] = start[active] - shift[active] @ slab.design.T
+        trust = entry[active] * np.where(verdict, 1e-4 / np.maximum(size, 1) ** 2, 1)
+        # Twice, since a wild value leaves a residue of the first step's rounding.
+        for _ in range(1 + (size.max() > 100)):
+            step = _refit(current[active], trust, slab.design, model)
+            shift[active] += step
+            current[active] -= step @ slab.design.T
     return flagged, shift, current
 
 
@@ -114,11 +121,6 @@ def _leverage(design: Array, entry: Array) -> Array:
     shares = entry * ((orthonormal**2).sum(1) / np.maximum(typical, 1e-300))
     shares *= design.shape[1] / np.maximum(shares.sum(1, keepdims=True), 1e-300)
     return np.asarray(np.minimum(shares, 0.9))
-
-
-def _median(values: Array, seen: Array) -> Array:
-    ordered = np.sort(np.where(seen, values, np.inf), axis=1)
-    return np.asarray(ordered[np.arange(len(values)), seen.sum(1) // 2])
 
 
 def _refit(residual: Array, entry: Array, design: Array, model: Model) -> Array:

@@ -91,11 +91,12 @@ def _least_squares(slab: Slab, model: Model, evidence: Evidence) -> _LeastSquare
     mean = evidence.least_squares(n, float(np.exp(model.row_population.scale.intercept)))
     slab.subtract(mean)
     squares, outliers = weights.squares(slab.values), Outliers.none(weights.width)
-    if not model.quantum:
+    if model.robust:
         outliers, shift = set_aside(slab, squares, model)
         if len(outliers.row):
             mean += shift
-            evidence.field += apply(evidence.signal, shift)
+            hit, pinned = np.unique(outliers.row), model.free("row").start
+            evidence.field[hit] = apply(evidence.signal[:, pinned:], mean[:, pinned:])[hit]
     floor = np.mean(model.floor * model.column_precision) * weights.total
     count = weights.count - np.bincount(outliers.row, minlength=n)
     return _LeastSquares(mean, weights.row * (row_totals(squares) + floor), count, outliers)

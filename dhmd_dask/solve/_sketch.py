@@ -17,7 +17,7 @@ from dhmd_dask.solve._slab import Slab, product
 from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View
 
-_SOLVED_AT_ONCE = 2**21
+_SOLVED_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -106,20 +106,21 @@ class Sketcher:
         view, rows = self._view, slab.values[:, self._columns]
         level = covariance_level(covariance, solved.precision)
 
-        def weighted(thin: Array) -> Array:
-            """G1² = (Ξ (α + Ξ))⁻¹."""
-            return covariance.solve(covariance.solve(thin, view.row_shift / level)) / level**2
+        def scaled(thin: Array) -> Array:
+            return covariance.solve(thin, view.row_shift / level / 2) / level
 
         image = np.zeros(())
         if view.probe is None:
-            parts = np.array_split(rows, -(-rows.size // _SOLVED_AT_ONCE), axis=1)
-            whole = np.hstack([product(rows.T, weighted(part)) for part in parts])
-            self._gram = Gram(np.asfortranarray(whole, np.float32))
+            whole = np.empty(rows.shape, np.float32, order="F")
+            step = max(_SOLVED_AT_ONCE // len(rows), 1)
+            for start in range(0, rows.shape[1], step):
+                whole[:, start : start + step] = scaled(rows[:, start : start + step])
+            self._gram.extend(whole)
         else:
-            image = product(rows.T, weighted(product(rows, view.probe)))
+            image = product(rows.T, scaled(scaled(product(rows, view.probe))))
         signal = correlated_signal(self._model, len(rows), level)
         expected = np.full(rows.shape[1], signal.counts @ view.row_weight(signal.means))
-        filtered = weighted(scores)
+        filtered = scaled(scaled(scores))
         cross = product(rows.T, filtered)
         return Sketch(image, expected, expected, cross, scores.T @ filtered, signal, Gram())
 

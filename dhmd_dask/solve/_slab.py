@@ -1,18 +1,20 @@
 """Rows of a band in units of their columns' noise, with the weight of each entry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import get_blas_funcs
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_medians
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._model import Model
 
 _SINGLE_PRECISION_RANGE = 1e4
+_TAME, _WILDEST = 1e5, 1e11
+"""In standard deviations."""
 _PSEUDO_COUNTS = 2
 
 
@@ -45,7 +47,10 @@ class Weights:
         # Only the product is sure to be within the range of float32.
         typical = np.exp(np.log(row).mean())
         entry = np.empty((n, d), dtype)
-        np.multiply(reduce(np.multiply, entries or [np.ones((1, 1))]), column * typical, out=entry)
+        column = column * typical
+        if 1e-30 < column.max() < 1e30:
+            column = column.astype(dtype)
+        np.multiply(reduce(np.multiply, entries or [np.ones((1, 1))]), column, out=entry)
         if entry.max() > _SINGLE_PRECISION_RANGE:
             entry = entry.astype(float, copy=False)
         return cls(row / typical, entry, d, entry.dtype)
@@ -78,8 +83,8 @@ class Weights:
         squares = np.square(values)
         return self.times(squares, out=squares)
 
-    def masked(self, values: Array) -> Array:
-        return values if self.seen is None else values * self.seen
+    def masked(self, values: Array, out: Array | None = None) -> Array:
+        return values if self.seen is None else np.multiply(values, self.seen, out=out)
 
     def down_columns(self, per_row: Array) -> Array:
         """Σ_i entry_ij per_row_i, for each column j."""
@@ -106,20 +111,34 @@ class Slab:
 
     @classmethod
     def of(cls, band: Band, model: Model) -> "Slab":
+        slab = cls._of(band, model, wild=False)
+        if _TAME > slab.values.max() and slab.values.min() > -_TAME:
+            return slab
+        # An unmarked fill value must not round away the rest of its row before it is set aside.
+        slab = cls._of(band, replace(model, dtype="float64"), wild=True)
+        slab.values.clip(-_WILDEST, _WILDEST, out=slab.values)
+        return slab
+
+    @classmethod
+    def _of(cls, band: Band, model: Model, *, wild: bool) -> "Slab":
         values, design, weights = band.values, model.columns.mean.copy(), Weights.of(band, model)
         anchor: Array = np.zeros((1, 1), values.dtype)
         if model.offset == "column":
             anchor = design[None, :, 0].astype(values.dtype)
             design[:, 0] -= anchor[0]
+        elif model.offset == "row" and wild:
+            seen = np.broadcast_to(band.observed(), values.shape)
+            anchor = column_medians(values.T, seen.T).astype(values.dtype)[:, None]
         elif model.offset == "row":
             rough = weights.masked(values).sum(1, dtype=float) / np.maximum(weights.count, 1)
             anchor = rough.astype(values.dtype)[:, None]
         # In the data's own precision this is exact for small variations about a large offset.
         scaled = np.subtract(values, anchor, dtype=np.result_type(values, weights.dtype), order="C")
         root = np.sqrt(model.column_precision)
-        scaled *= root.astype(scaled.dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled *= root.astype(scaled.dtype)
+            scaled = weights.masked(scaled, out=scaled).astype(weights.dtype, copy=False)
         row_anchor = anchor[:, 0].astype(float) * (model.offset == "row")
-        scaled = scaled.astype(weights.dtype, copy=False)
         return cls(scaled, design * root[:, None], row_anchor, weights, band.covariance)
 
     def subtract(self, scores: Array) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_medians
 from dhmd_dask.noise import Covariance, Scaled
 from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._band import Band
@@ -15,7 +15,7 @@ from dhmd_dask.theory import Spectrum
 
 _MANY_ZEROS, _MOSTLY_ZEROS = 0.1, 0.5
 _FEW_GAPS = 0.02
-_ROWS_USED = 400
+_ENTRIES_USED, _ROWS_USED = 2**19, (16, 400)
 _RESOLUTION = 1e-6
 """The least noise that a column is taken to have, over its typical deviation."""
 _UNSEEN_NOISE = 1e6
@@ -37,28 +37,32 @@ class Settings:
 
 def first_model(sample: Band, settings: Settings) -> Model:
     live = sample.live_rows()
-    thinned = sample.rows(live[:: max(len(live) // _ROWS_USED, 1)])
-    return _with_covariances(_plain_model(thinned, settings.offset), thinned, settings)
+    wanted = np.clip(_ENTRIES_USED // sample.values.shape[1], *_ROWS_USED)
+    thinned = sample.rows(live[:: max(len(live) // wanted, 1)])
+    return _with_covariances(_plain_model(thinned, settings), thinned, settings)
 
 
-def _plain_model(sample: Band, offset: Side | None) -> Model:
-    values, stated = sample.values.astype(float), sample.stated()
+def _plain_model(sample: Band, settings: Settings) -> Model:
+    values, stated, offset = sample.values.astype(float), sample.stated(), settings.offset
     seen = stated > 0
     count = seen.sum(0)
-    quantum = _quantum(values, seen)
+    step = _quantum(values, seen)
+    quantum = step if all(factor.dtype == bool for factor in sample.ivar) else 0.0
     mean = np.ones((values.shape[1], int(offset is not None)))
     if offset == "column":
-        mean[:, 0] = _or_typical(_median(values, seen), count > 0)
+        mean[:, 0] = _or_typical(column_medians(values, seen), count > 0)
         values = values - mean[:, 0]
     elif offset == "row":
-        values = values - _median(values.T, seen.T)[:, None]
+        values = values - column_medians(values.T, seen.T)[:, None]
 
-    def average(entries: Array) -> Array:
-        return np.asarray((entries * seen).sum(0) / np.maximum(count, 1))
+    def typical_size(sizes: Array) -> Array:
+        """The mean, with wild values cut down to size."""
+        median = column_medians(sizes, seen & (sizes > 0))
+        return np.asarray((np.minimum(sizes, 10 * median) * seen).sum(0) / np.maximum(count, 1))
 
-    deviation = average(np.abs(values))
+    deviation = typical_size(np.abs(values))
     floor = (_RESOLUTION * _or_typical(deviation, deviation > 0)) ** 2
-    noise = average(np.abs(values) * np.sqrt(stated)) ** 2 * np.pi / 2
+    noise = typical_size(np.abs(values) * np.sqrt(stated)) ** 2 * np.pi / 2
     # A column that the sample misses must not have all its entries taken for outliers.
     noise = _or_typical(noise, noise > 0) * np.where(count > 1, 1, _UNSEEN_NOISE)
     columns = Lines(mean, Spread.independent(0 * mean), noise, np.ones(len(mean)), count)
@@ -70,9 +74,10 @@ def _plain_model(sample: Band, offset: Side | None) -> Model:
         row_population=Population(none, LevelPrior(tied=bool(quantum)), scale),
         column_population=Population(none, LevelPrior(float(np.median(noise))), scale),
         offset=offset,
-        stated=_or_typical(_median(stated, seen), count > 0),
+        stated=_or_typical(column_medians(stated, seen), count > 0),
         floor=floor,
         quantum=quantum,
+        robust=not step,
     )
 
 
@@ -131,12 +136,6 @@ def _correlation_spectrum(covariance: Covariance) -> Spectrum:
     if np.allclose(variance, variance[0], rtol=1e-6, atol=0):
         return covariance.spectrum().scaled(1 / variance[0]).compressed(64)
     return Scaled(covariance, 1 / variance).spectrum().compressed(64)
-
-
-def _median(values: Array, seen: Array) -> Array:
-    ordered = np.sort(np.where(seen, values, np.inf), axis=0)
-    middle = ordered[seen.sum(0) // 2, np.arange(values.shape[1])]
-    return np.where(seen.any(0), middle, 0)
 
 
 def _or_typical(values: Array, known: Array) -> Array:

@@ -80,8 +80,14 @@ def summarise(band: Band, request: Request) -> Summary:
 
     def fold(rows: Band) -> Sums:
         slab = Slab.of(rows, model)
-        data_moments = _data_moments(slab)
+        data_moments = _data_moments(slab.values)
         solved = solve_rows(slab, model)
+        if len(solved.outliers.row):
+            slots = slice(int(model.offset == "row"), None)
+            signal = np.matmul(
+                solved.lines.mean[:, slots], slab.design[:, slots].T, dtype=slab.values.dtype
+            )
+            data_moments = _data_moments(slab.weights.masked(slab.values + signal))
         for sketcher in sketchers:
             sketcher.add(slab, solved)
         # One slab of each band measures correlation well enough.
@@ -95,8 +101,8 @@ def summarise(band: Band, request: Request) -> Summary:
     return Summary(sums, textures[0], sketches)
 
 
-def _data_moments(slab: Slab) -> Array:
-    values, ones = slab.weights.masked(slab.values), np.ones(len(slab.values))
+def _data_moments(values: Array) -> Array:
+    ones = np.ones(len(values))
     return np.array([column_totals(ones, values), column_dots(values, values)])
 
 

@@ -16,7 +16,8 @@ from dhmd_dask.solve._model import Model
 _LEAD_LINES = 4
 _KEPT_INFORMATION = 0.95
 _LOUD_SHARE, _LOUD_LEAST = 0.03, 40
-_KEPT_ENTRIES = 2**24
+_LOUD_LEVEL = 1.2
+_KEPT_ENTRIES, _MOST_COLUMNS = 2**24, 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class View:
     """The only columns in view, where all are too many to keep."""
     information: float = 1.0
     """The share that those hold of what all columns tell about a faint component."""
+    correlated: bool = False
     probe: Array | None = None
     """Vectors to multiply by the Gram matrix. Without them the matrix itself is gathered."""
 
@@ -38,6 +40,9 @@ class View:
 
     def row_weight(self, signal: Array) -> Array:
         """G1² for rows of unit variance."""
+        if self.correlated:
+            # (α/2 + Ξ)⁻² is close to (Ξ (α + Ξ))⁻¹, and its root is one shifted solve.
+            return np.asarray(signal / (1 + self.row_shift / 2 * signal) ** 2)
         return saturated(self.row_signal(signal), self.row_shift)
 
     def probing(self, probe: Array) -> "View":
@@ -79,7 +84,9 @@ def matched_view(model: Model, *, thrifty: bool, whole: bool = False) -> View:
     information = np.cumsum(count * signal * saturated(signal, shift))
     first = np.searchsorted(information, (1 - _KEPT_INFORMATION) * information[-1])
     first = first if thrifty and independent else 0
-    view = View(True, shift, most, 0.95 * signal[first] if first else 0.0)
+    view = View(
+        True, shift, most, 0.95 * signal[first] if first else 0.0, correlated=not independent
+    )
 
     width = len(model.stated)
     # Solving correlated rows for every column is worth it only to save reading them again.
@@ -112,12 +119,17 @@ def loud_rows_view(model: Model) -> View:
     noise = model.census.noise
     share = max(_LOUD_SHARE, _LOUD_LEAST / noise.size)
     columns = _best_alive(model.column_precision, model, np.inf)
-    return View(least_noise=noise.quantile(1 - share), columns=columns)
+    return View(
+        least_noise=max(noise.quantile(1 - share), _LOUD_LEVEL * noise.quantile(0.5)),
+        columns=columns,
+    )
 
 
 def _best(merit: Array, n_rows: float) -> Array | None:
     """As many columns as a Gram matrix can hold, or as the rows themselves can."""
-    count = max(WIDEST, int(_KEPT_ENTRIES / n_rows))
+    count = int(
+        np.clip(_KEPT_ENTRIES / n_rows, WIDEST, min(_MOST_COLUMNS, max(WIDEST, 10 * n_rows)))
+    )
     return None if len(merit) <= count else np.sort(np.argpartition(merit, -count)[-count:])
 
 

@@ -147,3 +147,24 @@ def test_a_line_added_to_blank_sky_is_recovered(survey):
 def test_real_errors_that_are_far_too_large_are_calibrated(survey):
     result = dhmd.denoise(survey("jwst_hatp18"), var="data", ivar="ivar")
     assert 18 < 1 / result.attrs["error_scale"] < 27
+
+
+@pytest.mark.parametrize("shape", [(1500, 120), (120, 1500)])
+@pytest.mark.parametrize("fill", [-9999, 1e30])
+def test_unmarked_fill_values_are_outliers(plant, shape, fill):
+    case = plant(*shape)
+    case.signal, case.noise = case.signal / 1000, case.noise / 1000
+    hit = case.rng.random(shape) < 0.003
+    result = dhmd.denoise(np.where(hit, fill, case.data).astype("f4")).compute()
+    np.testing.assert_array_equal(result["outlier"], hit)
+    assert case.error(result) < 1.05 * case.error(fit(case, False))
+    assert result["explained_variance_ratio"].sum() > 0.3
+
+
+def test_counts_with_stated_errors_are_not_outliers():
+    rng = np.random.default_rng(0)
+    rate = np.outer(rng.gamma(3, size=600), rng.gamma(3, size=100)) / 40
+    result = dhmd.denoise(rng.poisson(rate), ivar=1 / rate).compute()
+    assert not result["outlier"].any()
+    assert result.attrs["error_scale"] == pytest.approx(1, abs=0.1)
+    assert np.mean((result["denoised"].values - rate) ** 2) < 0.05 * rate.mean()
