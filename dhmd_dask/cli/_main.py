@@ -6,12 +6,19 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dhmd_dask.cli import demo, denoise, fit, limits, simulate
+from dhmd_dask.cli import demo, denoise, fit, limits, plan, simulate
 from dhmd_dask.cli._cluster import ClusterError
 from dhmd_dask.cli._values import without_credentials
 from dhmd_dask.errors import InputError
 
-COMMANDS = {"denoise": denoise, "fit": fit, "limits": limits, "simulate": simulate, "demo": demo}
+COMMANDS = {
+    "denoise": denoise,
+    "fit": fit,
+    "plan": plan,
+    "limits": limits,
+    "simulate": simulate,
+    "demo": demo,
+}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -2,6 +2,7 @@
 
 from dhmd_dask.engine._bands import Bands
 from dhmd_dask.engine._cluster import Progress
+from dhmd_dask.engine._cost import Cost
 from dhmd_dask.engine._cutter import Cutter, NoiseKind
 from dhmd_dask.engine._passes import Passes
 from dhmd_dask.engine._plan import Axes, Plan, plan, stored_chunks
@@ -10,6 +11,7 @@ from dhmd_dask.engine._products import Products
 __all__ = [
     "Axes",
     "Bands",
+    "Cost",
     "Cutter",
     "NoiseKind",
     "Passes",

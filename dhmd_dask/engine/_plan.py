@@ -17,6 +17,7 @@ Chunks: TypeAlias = tuple[tuple[int, ...], ...]
 
 _DEFAULT_SIZES = {"in-memory": 2**23, "pilot": 2**22, "band": 2**24, "largest-band": 2**26}
 _FEWEST_BANDS = 8
+_MOST_PIECES = 2**20
 _MOST_COLUMNS = 2**24
 
 
@@ -56,6 +57,10 @@ def stored_chunks(array: Any) -> Chunks:
     if isinstance(array, da.Array):
         return tuple(array.chunks)
     piece = (1,) * array.ndim if isinstance(array, np.ndarray) else array.chunks
+    # Single lines would be far too many to list.
+    piece = tuple(
+        p * -(-size // (p * _MOST_PIECES)) for p, size in zip(piece, array.shape, strict=True)
+    )
     return tuple(normalize_chunks(piece, array.shape))
 
 

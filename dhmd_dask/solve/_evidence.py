@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._model import Model, Population, Side
 from dhmd_dask.solve._scales import Scores
@@ -55,11 +55,11 @@ class Evidence:
 
     def scores(self, mean: Array, precision: Array, scale: Array) -> Scores:
         parts, variance = self.model.components, np.diag(self._population.covariance)
-        values = mean[:, parts]
+        values = np.ascontiguousarray(mean[:, parts].T)
         return Scores(
-            energy=np.vecdot(values @ self._prior[parts, parts], values),
-            squares=values**2 / variance,
-            ratio=(precision * scale)[:, None] * (diagonals(self.signal)[:, parts] * variance),
+            energy=column_dots(self._prior[parts, parts] @ values, values),
+            squares=values**2 / variance[:, None],
+            ratio=diagonals(self.signal).T[parts] * variance[:, None] * (precision * scale),
         )
 
     @property

@@ -122,7 +122,7 @@ def _sweep(
     alive, offsets = count > 0, float(model.offset == "row")
     stated = weights.row * weights.usual
     correlated = model.column_covariance is not None or evidence.covariance is not None
-    reaction = diagonals(evidence.reaction)[:, model.components]
+    reaction = diagonals(evidence.reaction).T[model.components]
 
     freedom = np.maximum(count - model.rank - offsets, 0)
     squares = least.squares * (freedom > 0)
@@ -137,7 +137,7 @@ def _sweep(
             freedom = np.maximum(count - scores.freedom - offsets, 0.1 * alive)
             # The columns were fitted to this row too, and took this much of its noise with them.
             absorbed = quadratic(evidence.reaction, mean)
-            absorbed += scale * ((1 - scores.gains) * reaction).sum(1)
+            absorbed += scale * ((1 - scores.gains) * reaction).sum(0)
             left = quadratic(evidence.signal, mean - least.mean)
             left += absorbed * freedom / np.maximum(count, 1)
             squares = least.squares + weights.row * left

@@ -1,10 +1,11 @@
 """How bright each line's signal is expected to be: a power of its noise, refined by its scores."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_dots
 
 _EXPONENT_RANGE = (-1.0, 2.5)
 _EXPONENT_PRIOR_PRECISION = 4.0
@@ -90,26 +91,28 @@ def _weight(information: float, resolution: float, linear: float, square: float)
 
 @dataclass(frozen=True)
 class Scores:
-    """Each line's posterior mean in units of the shared prior, and each slot's signal to noise."""
+    """Lines' posterior means in units of the shared prior. Slots come first, as sums are over them."""
 
     energy: Array
     squares: Array
     ratio: Array
+    """Each slot's signal to noise."""
 
-    @property
+    @cached_property
     def gains(self) -> Array:
         return np.asarray(self.ratio / (1 + self.ratio))
 
-    @property
+    @cached_property
     def freedom(self) -> Array:
-        return np.asarray(self.gains.sum(1))
+        return np.asarray(self.gains.sum(0))
 
-    @property
+    @cached_property
     def information(self) -> Array:
-        return np.asarray((self.gains**2).sum(1) / 2)
+        return column_dots(self.gains, self.gains) / 2
 
     def least_scale(self, scale: Array) -> Array:
         """The scale at which no score is a wild surprise, so that a rare line is not erased."""
-        ratio = np.maximum(self.ratio, 1e-100)
-        significance = self.squares / scale[:, None] * (1 + ratio) ** 2 / ratio
-        return np.asarray(scale * ((significance / _RAREST_SCORE**2 - 1) / ratio).max(1, initial=0))
+        gains, ratio = np.maximum(self.gains, 1e-100), np.maximum(self.ratio, 1e-100)
+        return np.asarray(
+            (self.squares / (_RAREST_SCORE * gains) ** 2 - scale / ratio).max(0, initial=0)
+        )

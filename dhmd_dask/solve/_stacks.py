@@ -49,7 +49,7 @@ def apply(stack: Array, vectors: Array) -> Array:
 
 def quadratic(stack: Array, vectors: Array) -> Array:
     """x_iᵀ M_i x_i for each line."""
-    return np.asarray(np.vecdot(apply(stack, vectors), vectors))
+    return np.asarray(np.einsum("ia,ia->i", apply(stack, vectors), vectors))
 
 
 def congruent(matrix: Array, stack: Array) -> Array:

@@ -45,8 +45,9 @@ class _Shared:
         self.data = column_dots(self.basis, matrix @ self.basis).clip(1e-30 / typical)
 
     def solve(self, precision: Array, scale: Array, field: Array) -> Array:
-        gains = self.inverse(precision, scale).core.T * precision[:, None]
-        return np.asarray((field @ self.basis * gains) @ self.basis.T)
+        turned = self.basis.T @ field.T
+        turned /= self.prior[:, None] / (scale * precision) + self.data[:, None]
+        return np.asarray(turned.T @ self.basis.T)
 
     def inverse(self, precision: Array, scale: Array) -> Spread:
         return Spread(

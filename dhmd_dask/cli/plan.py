@@ -1,0 +1,39 @@
+"""Say how a file would be read, and what that would take, without reading its data."""
+
+import argparse
+
+from dhmd_dask.cli import _options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _options.add_input(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from dask.utils import format_bytes
+
+    from dhmd_dask import engine, io
+    from dhmd_dask._problem import Problem
+
+    problem = Problem.of(io.open_survey(args.input, **_options.input_options(args)), {})
+    plan, layout, arrays = problem.plan, problem.layout, problem.bands.arrays
+    stored, itemsize = engine.stored_chunks(problem.survey.values), problem.bands.dtype.itemsize
+    cost = engine.Cost.of(plan, stored, itemsize, has_ivar=len(arrays) > 1)
+    streamed = ", ".join(str(layout.dims[axis]) for axis in plan.row_axes)
+    route = f"{cost.bands} bands along {streamed}, of up to {format_bytes(cost.band_bytes)}"
+    sizes = dict(zip(layout.dims, layout.shape, strict=True))
+    least, most = cost.passes
+    lines = {
+        "data": f"{sizes}, {format_bytes(arrays[0].nbytes)}",
+        "route": "read once and fitted in one task" if plan.in_memory else route,
+        "passes to fit": "1"
+        if plan.in_memory
+        else f"usually {least} to {most}, counting the pilot sample",
+        "worker memory": f"up to {format_bytes(cost.peak_bytes)} with one thread",
+    }
+    if cost.reads > 1:
+        lines["rereading"] = (
+            f"a pass reads each chunk {cost.reads} times; thinner chunks avoid that"
+        )
+    for name, value in lines.items():
+        print(f"{name:<17}{value}")
