@@ -13,7 +13,7 @@ from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.errors import InputError
 from dhmd_dask.solve import Band, Fit, Model, Readout, Request, Settings, Summary, Table
 
-_FAN_IN = 4
+_FAN_IN, _LONG_ROW = 4, 2000
 
 
 class Passes:
@@ -39,7 +39,9 @@ class Passes:
         name = f"pass {self.count + 1}"
         pilot = None if request.model.in_sample else self._pilot
         parts = self._bands.map(_summarise, (pilot, request), "sums")
-        total = parts.sum(keepdims=True, split_every=_FAN_IN)
+        # Waiting partial sums are as long as a row, so long rows cannot afford many.
+        fan_in = 2 if self._bands.plan.n_columns > _LONG_ROW else _FAN_IN
+        total = parts.sum(keepdims=True, split_every=fan_in)
         summary: Summary = self._run(total, parts, name).item()
         return summary
 

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 Axes: TypeAlias = tuple[int, ...]
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]
 
-_DEFAULT_SIZES = {"in-memory": 2**23, "pilot": 2**22, "band": 2**24, "largest-band": 2**26}
+_DEFAULT_SIZES = {"in-memory": 2**23, "pilot": 2**22, "band": 2**24, "largest-band": 3 * 2**24}
 _FEWEST_BANDS = 8
 _MOST_PIECES = 2**20
 _MOST_COLUMNS = 2**24

@@ -1,8 +1,7 @@
 """Short-range correlation of the noise along ordered axes, from that of the residual.
 
-Signal that is not yet fitted also correlates neighbours, and to call it noise would erase it. Two
-marks tell it apart: its correlation falls fastest at long lags, or slowly above a white floor,
-where that of noise falls fastest at short ones.
+Signal that is not yet fitted also correlates neighbours, and to call it noise would erase it. It is
+told apart by shape: its correlation falls fastest at long lags, and that of noise at short ones.
 """
 
 from dataclasses import dataclass, field
@@ -17,7 +16,6 @@ LAGS = 8
 _REACH = 128
 _SIGNIFICANCE = 5.0
 _SLOWEST_DECAY = 0.96
-_SHORT_RANGE_DECAY, _WHITE_EXCESS = 0.7, 1.7
 _CLEAR = 0.05
 _WHITE_FLOOR = 0.003
 
@@ -30,6 +28,8 @@ class Correlation:
     """For each axis, the correlation at lags 1, 2, ...; zero where none is clearly there."""
     error: float = 0.0
     """The standard error of each."""
+    dilution: float = 1.0
+    """The factor by which gaps lower the correlation along the first axis."""
 
     @classmethod
     def measured(cls, products: Array, pairs: Array) -> "Correlation":
@@ -45,7 +45,9 @@ class Correlation:
             if np.abs(noise).max() > _SIGNIFICANCE * error:
                 lags[axis] = noise * min(pairs[axis, 1] / pairs[axis, 0], 1)
                 largest_error = max(error, largest_error)
-        return cls(lags, largest_error)
+        return cls(
+            lags, largest_error, float(np.clip(pairs[0, 1] / max(pairs[0, 0], 1e-300), 0.5, 1))
+        )
 
     @property
     def clear(self) -> bool:
@@ -69,7 +71,12 @@ class Correlation:
 
     def autoregression(self, size: int) -> AR | None:
         """The simplest process with this correlation along a single axis, if there is one."""
-        fits = [fit for fit, _ in yule_walker(np.r_[1 + _WHITE_FLOOR, self.lags[0, :LAGS]])[1:]]
+        fits = [
+            fit
+            for fit, _ in yule_walker(np.r_[1 + _WHITE_FLOOR, self.lags[0, :LAGS] / self.dilution])[
+                1:
+            ]
+        ]
         needed = [fit for fit in fits if abs(fit[-1]) > max(3 * self.error, 0.005)]
         return AR(needed[-1], size) if needed and len(fits) == LAGS else None
 
@@ -88,18 +95,13 @@ def _noise_part(correlation: Array, error: float) -> Array:
     """The correlation at lags 1 to `_REACH`, less any part that signal explains."""
     falls, lag = -np.diff(correlation), np.arange(LAGS)
     middle, end = falls[-4:-2].mean(), falls[-2:].mean()
-    beyond, decay, signal = 0.0, 0.0, None
+    beyond, decay = 0.0, 0.0
     if end > _SLOWEST_DECAY**2 * middle > 0:
         signal = (lag + 0.5) * (middle + end) / 2 / (LAGS - 2)
+        falls = np.where(lag < LAGS // 2, falls - signal, 0).clip(0)
     elif middle > end > error:
         decay = np.sqrt(end / middle)
-        slow = end * decay ** (lag - LAGS + 1.5)
-        if decay > _SHORT_RANGE_DECAY and falls[0] > _WHITE_EXCESS * slow[0]:
-            signal = slow
-        else:
-            beyond = np.clip(1.5 * end * decay**1.5 / (1 - decay), 0, max(correlation[-1], 0))
-            decay = beyond / (beyond + end * decay**0.5)
-    if signal is not None:
-        falls = np.where(lag < LAGS // 2, falls - signal, 0).clip(0)
+        beyond = np.clip(1.5 * end * decay**1.5 / (1 - decay), 0, max(correlation[-1], 0))
+        decay = beyond / (beyond + end * decay**0.5)
     near = np.cumsum(falls[::-1])[::-1][1:] + beyond
     return np.asarray(np.r_[near, beyond * decay ** np.arange(_REACH - LAGS + 1)])

@@ -13,6 +13,7 @@ from dhmd_dask.solve._sums import Sums
 
 _SWEEPS = 2
 _MOST_OUTLIERS = 0.1
+_LEAST_REMAINING = 0.15
 _RECURRING = 0.01
 
 
@@ -30,6 +31,7 @@ def updated(model: Model, sums: Sums, boldness: float) -> Model:
         squares, freedom = step.residual(mean, scores.freedom)
         prior = prior.learned(prior.tally(squares, freedom))
         noise = prior.estimate(squares, freedom)
+        noise = np.maximum(noise, np.minimum(step.least_noise, np.median(noise[alive])))
         log_noise = np.log(noise / stated)
         log_noise -= log_noise[alive].mean()
         expected = population.scale.expected(log_noise)
@@ -109,6 +111,9 @@ class _Step:
         spread = sums.reaction if model.row_spectrum is None else sums.plain_reaction[:, :, None]
         absorbed = quadratic(spread, self._start) + model.columns.spread.traces(spread)
         self._remaining = (1 - precision * absorbed / np.maximum(sums.count, 1)).clip(1e-3, 1)
+        # A component that fits one column's noise lowers that noise, and so fits it ever better.
+        followed = (self._remaining < 0.5) & (not model.column_population.noise.tied)
+        self.least_noise = followed * model.columns.noise * _LEAST_REMAINING / self._remaining
 
     def residual(self, mean: Array, used: Array) -> tuple[Array, Array]:
         """Each column's sum of squares about a new mean, and its degrees of freedom."""

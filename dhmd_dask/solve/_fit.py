@@ -26,6 +26,8 @@ class Fit:
     gain: float = 1.0
     """For counts, the factor that restores their total. Weights that come from the same counts
     favour the rows that happened to get few, and so lose flux."""
+    whiteness: float = 1.0
+    """Under a covariance, the noise level of the whitened residual over that of the plain one."""
 
     @classmethod
     def measured(cls, model: Model, sums: Sums, complete: bool) -> "Fit":
@@ -34,7 +36,16 @@ class Fit:
         squares, outliers = _total_squares(model, sums), int(sums.outliers.sum())
         total, size, lost = sums.flux
         gain = total / (total - lost) if total == size > max(2 * lost, 0) else 1.0
-        return cls(model, mean_moment, sums.spread_moment, squares, outliers, complete, gain)
+        return cls(
+            model,
+            mean_moment,
+            sums.spread_moment,
+            squares,
+            outliers,
+            complete,
+            gain,
+            _whiteness(sums),
+        )
 
     @classmethod
     def predicted(
@@ -55,13 +66,26 @@ class Fit:
             spread[0] = sums.spread_moment[0, 0]
         squares, outliers = _total_squares(read, sums), int(sums.outliers.sum())
         return cls(
-            model, second * np.outer(kept, kept), np.diag(spread), squares, outliers, complete
+            model,
+            second * np.outer(kept, kept),
+            np.diag(spread),
+            squares,
+            outliers,
+            complete,
+            1.0,
+            _whiteness(sums),
         )
 
 
 def _total_squares(read: Model, sums: Sums) -> float:
-    first, second = sums.data_moments
+    first, second = sums.data_moments.astype(float)
     count = np.maximum(sums.count + sums.outliers, 1)
     if read.offset == "column":
         second = second - first**2 / count
     return float(sums.census.signal.size * np.sum(second / count / read.column_precision))
+
+
+def _whiteness(sums: Sums) -> float:
+    squares, count = sums.whitened
+    plain = sums.squares.sum() / sums.count.sum()
+    return float(squares / count / plain) if count and plain else 1.0

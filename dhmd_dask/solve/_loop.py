@@ -25,6 +25,7 @@ from dhmd_dask.solve._views import View
 
 logger = logging.getLogger(__name__)
 
+_WHITE_ENOUGH = (0.83, 1.3)
 _UNSEEN_NOISE = 1e12
 
 
@@ -42,7 +43,13 @@ class InMemory:
 
 
 def fit_in_memory(band: Band, settings: Settings, effort: Effort = IN_MEMORY) -> Fit:
-    return converge(InMemory(band), first_model(band, settings), settings, effort)
+    """The exact use of a covariance takes the signal to be white, and all but hides one that is as
+    smooth as the noise. The residual then fails to whiten, and the plain fit is made instead.
+    """
+    fit = converge(InMemory(band), first_model(band, settings), settings, effort)
+    if _WHITE_ENOUGH[0] < fit.whiteness < _WHITE_ENOUGH[1]:
+        return fit
+    return converge(InMemory(band), first_model(band, settings, exact=False), settings, effort)
 
 
 def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:

@@ -32,7 +32,9 @@ class Outliers:
 
     @classmethod
     def none(cls, width: int) -> "Outliers":
-        return cls(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0), np.zeros((2, width)))
+        return cls(
+            np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0), np.zeros((2, width), np.int32)
+        )
 
 
 def too_many(count: Array, expected: Array | float) -> Array:
@@ -58,7 +60,7 @@ def set_aside(slab: Slab, squares: Array, model: Model) -> tuple[Outliers, Array
 
     entry = weights.of_rows(suspects)
     flagged, shift, current = _judged(slab, suspects, entry, model)
-    extremes = np.array([flagged.sum(0), flagged[flagged.sum(1) > 1].sum(0)])
+    extremes = np.array([flagged.sum(0), flagged[flagged.sum(1) > 1].sum(0)], np.int32)
     flagged[too_many(flagged.sum(1), model.extreme_rate * weights.count[suspects])] = False
     row, column = np.nonzero(flagged)
     outliers = Outliers(suspects[row], column, np.sign(current[row, column]), extremes)

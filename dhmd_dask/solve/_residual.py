@@ -10,8 +10,6 @@ from dhmd_dask.solve._views import View
 from dhmd_dask.theory._spikes import Scaling
 
 _LEAST_LEVEL = 0.5
-_LEVEL_DOUBT = 0.85
-_LEVEL_PROBES = 24
 
 
 class Residual:
@@ -49,12 +47,13 @@ class Residual:
         image -= self._explained @ (self._explained.T @ filters)
         return image
 
-    def levels(self, rng: np.random.Generator) -> Array:
+    def levels(self) -> Array:
         """Each column's variance in this view, so that no column stands out by its noise alone."""
         known, diagonal, left = self.known, self._diagonal, np.ones(1)
         if self.model.has_covariance:
-            level: Array = (self.model.columns.noise / self._read.columns.noise)[self.columns]
-            return level * self._quiet_share(level, rng)
+            return np.asarray(
+                np.asarray(self.model.columns.noise / self._read.columns.noise)[self.columns]
+            )
         if self.exact and known.size:
             image = self.product(known)
             diagonal = diagonal + np.vecdot(known @ (known.T @ image) - 2 * image, known)
@@ -62,16 +61,6 @@ class Residual:
         return np.asarray(
             np.maximum(diagonal / (self.rows.total(self.rows.weight) * left), _LEAST_LEVEL)
         )
-
-    def _quiet_share(self, level: Array, rng: np.random.Generator) -> float:
-        """Signal where the noise is loud raises the fitted level, but not what the view sees."""
-        white = rng.standard_normal((len(level), _LEVEL_PROBES))
-        white -= self.known @ (self.known.T @ white)
-        filters = self.model.decorrelated(white)
-        scaled = filters / np.sqrt(level)[:, None]
-        expected = self.rows.total(self.rows.weight) * np.vdot(filters, white)
-        share = float(np.vdot(scaled, self.product(scaled)) / expected)
-        return float(np.clip(share / _LEVEL_DOUBT, 1e-6, 1))
 
     def _known_directions(self) -> Array:
         root = np.sqrt(self.precision)[:, None]

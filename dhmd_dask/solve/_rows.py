@@ -1,17 +1,19 @@
 """Solve a slab of rows given the columns: their outliers, noise, scale and scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._evidence import Evidence
+from dhmd_dask.solve._holes import fill_holes
 from dhmd_dask.solve._model import Lines, Model
 from dhmd_dask.solve._outliers import Outliers, set_aside
 from dhmd_dask.solve._slab import Slab, Weights, product, row_totals
 from dhmd_dask.solve._stacks import apply, diagonals, outer_totals, quadratic
 
 _SWEEPS = 2
+_WIDE_PRIOR = 10
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,15 @@ def solve_rows(slab: Slab, model: Model, known_mean: Array | None = None) -> Sol
     evidence = Evidence(model, "row", signal, _reaction(weights, model), field, typical)
     # Least squares comes first because it needs no noise level, and leaves a small residual.
     least = _least_squares(slab, model, evidence)
-    if model.column_covariance or slab.covariance:
+    correlated = bool(model.column_covariance or slab.covariance)
+    if correlated:
         weights = Weights(weights.row * weights.usual, None, weights.width, weights.dtype)
+        least = _completed(slab, model, evidence, least)
         evidence = _correlated_evidence(slab, weights, model, least.mean, typical)
     solved = _sweep(evidence, model, weights, least, known_mean)
     slab.subtract(solved.lines.mean - least.mean)
-    slab.values[least.outliers.row, least.outliers.column] = 0
-    if weights is not slab.weights:
-        slab.values[...] = slab.weights.masked(slab.values)
+    if not correlated:
+        slab.values[least.outliers.row, least.outliers.column] = 0
     return solved
 
 
@@ -102,14 +105,32 @@ def _least_squares(slab: Slab, model: Model, evidence: Evidence) -> _LeastSquare
     return _LeastSquares(mean, weights.row * (row_totals(squares) + floor), count, outliers)
 
 
+def _completed(slab: Slab, model: Model, plain: Evidence, least: _LeastSquares) -> _LeastSquares:
+    """Fill gaps and outliers with what the plain fit and the neighbours' noise predict."""
+    if slab.weights.entry is None and not len(least.outliers.row):
+        return least
+    holes = (
+        np.zeros(slab.values.shape, bool) if slab.weights.seen is None else slab.weights.seen == 0
+    )
+    holes[least.outliers.row, least.outliers.column] = True
+    # Least squares can be wild in a direction that only the holes would inform.
+    ones = np.ones(len(holes))
+    mean = plain.mean(
+        plain.typical * ones, _WIDE_PRIOR * np.exp(model.row_population.scale.intercept) * ones
+    )
+    slab.subtract(mean - least.mean)
+    fill_holes(slab, holes, model)
+    return replace(least, mean=mean)
+
+
 def _correlated_evidence(
     slab: Slab, weights: Weights, model: Model, fitted: Array, typical: float
 ) -> Evidence:
-    """Generalised least squares, in which the few gaps and outliers lie on the plain fit."""
+    """Generalised least squares."""
     filters = model.decorrelated(slab.design)
     signal = slab.design.T @ filters
     free = model.free("row")
-    field = product(slab.weights.masked(slab.values), filters) + fitted[:, free] @ signal[free]
+    field = product(slab.values, filters) + fitted[:, free] @ signal[free]
     reaction = _reaction(weights, model)
     return Evidence(model, "row", signal[:, :, None], reaction, field, typical, slab.covariance)
 

@@ -8,7 +8,13 @@ from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import Change
 from dhmd_dask.solve._search import MANY_COMPONENTS
-from dhmd_dask.solve._views import View, loud_columns_view, loud_rows_view, matched_view, white_view
+from dhmd_dask.solve._views import (
+    View,
+    loud_columns_view,
+    loud_rows_view,
+    matched_view,
+    white_view,
+)
 
 _SETTLED = 0.05
 _ENOUGH_INFORMATION = 0.3

@@ -20,14 +20,15 @@ _CROWDED_MARGIN = 1.0
 MANY_COMPONENTS = 11
 _BLOCK = 24
 _MOST_PRODUCTS = 25
-_DYNAMIC_RANGE = 64
+_DYNAMIC_RANGE, _BLURRED_RANGE = 64, 2.5
+_DOMINANCE = 0.5
 
 
 def search(residual: Residual, most: int, rng: np.random.Generator) -> Found | None:
     most = min(most, residual.room)
     if most < 1:
         return None
-    level, width = residual.levels(rng), _BLOCK
+    level, width = residual.levels(), _BLOCK
     while True:
         problem = _Eigenproblem(residual, level)
         pairs = problem.solve(rng.standard_normal((len(level), min(width, residual.room + 1))))
@@ -66,6 +67,10 @@ class _Eigenproblem:
         margin = _MATCHED_MARGIN if residual.view.matched else _WHITENED_MARGIN
         # Beside many components a false one does little harm, and a true one is likely.
         margin = margin if model.rank < MANY_COMPONENTS else _CROWDED_MARGIN
+        # Strong signal in the residual blurs its correlation, so less is taken at once.
+        sides = model.row_population, model.column_population
+        blurred = any(np.abs(side.correlation.lags).max(initial=0) > 0.1 for side in sides)
+        self._range = _BLURRED_RANGE if blurred else _DYNAMIC_RANGE
         self._edge, self._threshold = wide.edge, wide.edge + margin * wide.fluctuation
 
     def solve(self, start: Array) -> Eigenpairs:
@@ -114,8 +119,19 @@ class _Eigenproblem:
     def _bar(self, pairs: Eigenpairs) -> float:
         """Faint components wait while strong ones distort the noise that they are judged by."""
         values, threshold = pairs.values, self._threshold
+        if self._edge > self._bulk.edge:
+            # The noise level includes the signal, and a widened edge could then hide all of it.
+            trace = self._bulk.rows.total(self._bulk.rows.weight) * self._bulk.columns.total(
+                self._bulk.columns.weight
+            )
+            left = (1 - np.cumsum(values) / trace).clip(0.01)
+            dominant = (left < _DOMINANCE) & (
+                values > np.maximum(threshold * left, 2 * self._bulk.edge)
+            )
+            if dominant.any() and values[0] < 2 * threshold:
+                return float(0.999 * values[dominant.argmax()])
         share = values[values > 2 * threshold].sum() / (threshold * self._size)
-        return float(max(threshold * (1 + 3 * min(share, 0.3)), values[0] / _DYNAMIC_RANGE))
+        return float(max(threshold * (1 + 3 * min(share, 0.3)), values[0] / self._range))
 
     def _resolved(self, pairs: Eigenpairs) -> bool:
         """Whether the pairs above the bar are accurate, and the next will stay below it."""

@@ -139,7 +139,8 @@ class Slab:
             scaled *= root.astype(scaled.dtype)
             scaled = weights.masked(scaled, out=scaled).astype(weights.dtype, copy=False)
         row_anchor = anchor[:, 0].astype(float) * (model.offset == "row")
-        return cls(scaled, design * root[:, None], row_anchor, weights, band.covariance)
+        design *= root[:, None]
+        return cls(scaled, design, row_anchor, weights, band.covariance)
 
     def subtract(self, scores: Array) -> None:
         if scores.size:

@@ -14,7 +14,8 @@ from dhmd_dask.solve._spread import Spread
 from dhmd_dask.theory import Spectrum
 
 _MANY_ZEROS, _MOSTLY_ZEROS = 0.1, 0.5
-_FEW_GAPS = 0.02
+_FEW_GAPS = 0.15
+_LOUDEST_IGNORED = 25.0
 _ENTRIES_USED, _ROWS_USED = 2**19, (16, 400)
 _RESOLUTION = 1e-6
 """The least noise that a column is taken to have, over its typical deviation."""
@@ -35,11 +36,14 @@ class Settings:
     """The share by which these may be wrong along any direction, if they are estimates."""
 
 
-def first_model(sample: Band, settings: Settings) -> Model:
+def first_model(sample: Band, settings: Settings, *, exact: bool = True) -> Model:
     live = sample.live_rows()
     wanted = np.clip(_ENTRIES_USED // sample.values.shape[1], *_ROWS_USED)
     thinned = sample.rows(live[:: max(len(live) // wanted, 1)])
-    return _with_covariances(_plain_model(thinned, settings), thinned, settings)
+    model = _plain_model(thinned, settings)
+    weighted = any(factor.dtype != bool and min(factor.shape) > 1 for factor in thinned.ivar)
+    separable = not weighted and model.robust and thinned.observed().mean() > 1 - _FEW_GAPS
+    return _with_covariances(replace(model, separable=bool(exact and separable)), settings)
 
 
 def _plain_model(sample: Band, settings: Settings) -> Model:
@@ -93,11 +97,10 @@ def _quantum(values: Array, seen: Array) -> float:
     return float(np.quantile(np.abs(values[nonzero]), 0.2))
 
 
-def _with_covariances(model: Model, sample: Band, settings: Settings) -> Model:
+def _with_covariances(model: Model, settings: Settings) -> Model:
     """A covariance is exact for separable noise. Otherwise it sets only the edge and the errors."""
     rows, columns = settings.row_covariance, settings.column_covariance
-    weighted = any(f.dtype != bool and min(f.shape) > 1 for f in sample.ivar)
-    exact = not weighted and not model.quantum and sample.observed().mean() > 1 - _FEW_GAPS
+    exact = model.separable
 
     def told(
         population: Population, own: Covariance | None, other: Covariance | None
@@ -105,14 +108,18 @@ def _with_covariances(model: Model, sample: Band, settings: Settings) -> Model:
         noise = replace(population.noise, redundancy=redundancy(other))
         if own is None:
             return replace(population, noise=noise)
+        if not exact and settings.misfit:
+            return replace(population, noise=noise)  # The residual shows it again.
         if not exact:
-            return replace(population, noise=noise, stated_correlation=_correlation_spectrum(own))
+            # An edge above a strong common mode would hide any signal, so such modes are fitted.
+            spectrum = _correlation_spectrum(own)
+            spectrum = Spectrum(spectrum.values.clip(max=_LOUDEST_IGNORED), spectrum.weights)
+            return replace(population, noise=noise, stated_correlation=spectrum)
         doubt = Spectrum([1 - settings.misfit, 1 + settings.misfit]) if settings.misfit else None
         return replace(population, noise=replace(noise, tied=True), stated_correlation=doubt)
 
     model = replace(
         model,
-        separable=exact,
         row_population=told(model.row_population, rows, columns),
         column_population=told(model.column_population, columns, rows),
     )

@@ -18,6 +18,8 @@ from dhmd_dask.solve._stacks import outer_totals
 from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View
 
+_PROBES = 16
+
 
 @dataclass(frozen=True)
 class Request:
@@ -54,6 +56,8 @@ class Sums(Additive):
     """The unweighted sum and sum of squares of each column, less the rough mean."""
     flux: Array
     """For counts: the sums of the data, of their size, and of the residual."""
+    whitened: Array
+    """Under a covariance: a sample of the whitened residual's sum of squares, and its count."""
     noise_tally: Array
     scale_tally: Array
     census: Census
@@ -102,8 +106,8 @@ def summarise(band: Band, request: Request) -> Summary:
 
 
 def _data_moments(values: Array) -> Array:
-    ones = np.ones(len(values))
-    return np.array([column_totals(ones, values), column_dots(values, values)])
+    ones = np.ones(len(values), values.dtype)
+    return np.array([values.T @ ones, column_dots(values, values)])
 
 
 def _flux(rows: Band, slab: Slab, model: Model) -> Array:
@@ -111,6 +115,25 @@ def _flux(rows: Band, slab: Slab, model: Model) -> Array:
         return np.zeros(3)
     residual = slab.weights.masked(slab.values).sum(0, dtype=float) @ model.column_precision**-0.5
     return np.array([rows.values.sum(dtype=float), np.abs(rows.values).sum(dtype=float), residual])
+
+
+def _observed(slab: Slab, solved: SolvedRows, squares: Array) -> Array:
+    """Without the holes that a correlated fit has filled."""
+    return squares if solved.weights is slab.weights else slab.weights.masked(squares, out=squares)
+
+
+def _whitened(slab: Slab, precision: Array, model: Model) -> Array:
+    if not model.has_covariance:
+        return np.zeros(2)
+    white = np.random.default_rng(0).standard_normal((slab.weights.width, _PROBES))
+    filters = model.decorrelated(white)
+    image = product(slab.values, filters)
+    weighted = precision[:, None] * image
+    if slab.covariance:
+        weighted = slab.covariance.solve(image) / covariance_level(slab.covariance, precision)
+    return np.array(
+        [np.vdot(image, weighted), np.vdot(white, filters) * slab.weights.count.sum() / len(white)]
+    )
 
 
 def _column_sums(
@@ -139,17 +162,17 @@ def _column_sums(
         rooted = np.sqrt(precision)[:, None] * mean
         stacks = outer_totals(weights.entry.T, rooted), lines.spread.totals(weights.entry.T, echo)
     seen = slab.weights.seen
-    outliers = np.bincount(solved.outliers.column, minlength=weights.width)
+    outliers = np.bincount(solved.outliers.column, minlength=weights.width).astype(np.int32)
     count = len(mean) if seen is None else column_totals(np.ones(len(mean)), seen)
     relative = alive / lines.scale
     return Sums(
-        gradient=product(weights.times(slab.values).T, weighted),
+        gradient=weights.times(slab.values).T @ weighted.astype(weights.dtype),
         signal=stacks[0].astype(float),
         reaction=stacks[1].astype(float),
         plain_reaction=lines.spread.total(precision),
-        squares=column_totals(precision, weights.squares(slab.values)),
+        squares=column_totals(precision, _observed(slab, solved, weights.squares(slab.values))),
         weight=weights.down_columns(precision),
-        count=count - outliers,
+        count=np.subtract(count, outliers, dtype=float),
         outliers=outliers,
         extremes=solved.outliers.extremes,
         prior_moment=(mean.T * relative) @ mean + lines.spread.total(relative),
@@ -157,6 +180,7 @@ def _column_sums(
         spread_moment=lines.spread.total(1.0 * alive),
         data_moments=data_moments,
         flux=flux,
+        whitened=_whitened(slab, solved.precision, model),
         noise_tally=solved.noise_tally,
         scale_tally=solved.scale_tally,
         census=census,

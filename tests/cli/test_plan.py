@@ -20,8 +20,8 @@ def test_plan_reads_no_data(dhmd, tmp_path):
     (tmp_path / "in.zarr" / "c" / "0" / "0").write_bytes(b"not a chunk")
     status, out, _ = dhmd("plan in.zarr")
     assert status == 0
-    assert "16 bands along sample" in out
-    assert "reads each chunk 2 times" in out
+    assert "24 bands along sample" in out
+    assert "reads each chunk 3 times" in out
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read as Linux reports it")

@@ -158,3 +158,41 @@ def test_correlated_noise_is_not_kept_as_signal(form):
     low_rank = result["scores"].values @ result["components"].values
     errors = [error_over_limit(truth, x) for x in (result["denoised"].values, low_rank)]
     assert errors[0] < 1.05 * errors[1]
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize("amplitude", [2, 50])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_signal_as_smooth_as_the_noise_survives(either_route, given, amplitude, axis):
+    rng = np.random.default_rng(1)
+    rows, columns = (
+        scipy.ndimage.gaussian_filter1d(rng.standard_normal((size, 4)), 6, axis=0)
+        for size in (500, 150)
+    )
+    signal = amplitude * rows @ columns.T / (rows @ columns.T).std()
+    data = signal + coloured(rng.standard_normal(signal.shape), 0.8, axis)
+    name = ("row_cov", "column_cov")[axis]
+    result = dhmd.denoise(data, **({name: noise.AR([0.8], data.shape[axis])} if given else {}))
+    assert result.attrs["n_components"] >= 4
+    assert np.std(result["denoised"].values - signal) < 0.6
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_strongly_correlated_noise_beside_strong_signal(plant, stated):
+    case = plant(600, 200, (0.6, 0.6, 0.6), spread=0)
+    case.noise = coloured(case.rng.standard_normal((600, 300)), 0.9, 1)[:, 100:]
+    result = dhmd.denoise(case.data, ivar=np.ones((600, 200)) if stated else None)
+    assert result.attrs["n_components"] == 3
+    assert case.error(result) < 0.2
+
+
+@pytest.mark.parametrize("share", [0.01, 0.1])
+def test_gaps_under_a_given_covariance(plant, share):
+    common = noise.LowRankPlusDiagonal(np.ones((100, 1)), np.full(100, 0.3))
+    for covariance in (noise.AR([0.9], 100), common):
+        case = plant(spread=0)
+        case.noise = covariance.sample(case.rng, 400).T
+        gap = case.rng.random((400, 100)) < share
+        result = dhmd.denoise(np.where(gap, np.nan, case.data), column_cov=covariance)
+        assert result.attrs["n_components"] == 3
+        assert case.error(result, gap) < 0.2

@@ -168,3 +168,9 @@ def test_counts_with_stated_errors_are_not_outliers():
     assert not result["outlier"].any()
     assert result.attrs["error_scale"] == pytest.approx(1, abs=0.1)
     assert np.mean((result["denoised"].values - rate) ** 2) < 0.05 * rate.mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_does_not_collapse_on_a_few_columns(plant, seed):
+    case = plant(1000, 5, (1, 1), seed, spread=0)
+    assert fit(case, False)["column_variance"].min() > 0.05
