@@ -2,7 +2,7 @@
 
     python benchmarks/run.py [WORKLOAD ...] [--no-peers] [--seed N] [--folder DIR]
 
-Times are in scans: `dask.array.from_zarr(path).sum().compute()` on the same cluster, in the same run.
+Times are in scans: `dask.array.from_zarr(path).sum().compute()` in the same run.
 """
 
 import argparse
@@ -73,7 +73,8 @@ def accuracy(workload: Workload, result) -> str:
     shortfall = truth[f"{side}_overlap_limit"].values - overlaps(workload, vectors, side)
     limit = "limit" if workload.has_limit else "limit with no gaps and product noise"
     found = np.count_nonzero(overlaps(workload, components) > 0.5)
-    return f"rank {scores.shape[1]}, {found} found, error {error:.3f} x {limit}, worst overlap {shortfall.max():.3f} short"
+    errors = f"error {error:.3f} x {limit}, worst overlap {shortfall.max():.3f} short"
+    return f"rank {scores.shape[1]}, {found} found, {errors}"
 
 
 def report(name: str, seconds: float, unit: float, note: str = "") -> None:

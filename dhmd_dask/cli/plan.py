@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     sizes = dict(zip(layout.dims, layout.shape, strict=True))
     least, most = cost.passes
     lines = {
-        "data": f"{sizes}, {format_bytes(arrays[0].nbytes)}",
+        "data": f"{sizes}, {format_bytes(int(arrays[0].nbytes))}",
         "route": "read once and fitted in one task" if plan.in_memory else route,
         "passes to fit": "1"
         if plan.in_memory

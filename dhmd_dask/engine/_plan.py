@@ -98,7 +98,7 @@ def plan(stored: Chunks, sides: tuple[Axes, Axes], *, may_swap: bool = True) -> 
 
 
 def _bands(stored: list[tuple[int, ...]], wanted: int, most: int) -> list[tuple[int, ...]]:
-    """Split chunks down to `most` rows from the first axis, and join up to `wanted` from the last."""
+    """Split chunks to `most` rows from the first axis, and join them to `wanted` from the last."""
     cuts = list(stored)
 
     def across(axis: int) -> int:

@@ -40,11 +40,11 @@ class Correlation:
         lags, largest_error = np.zeros((len(pairs), _REACH)), 0.0
         for axis in np.flatnonzero((pairs.min(1) > 0.02 * pairs[:, 0]) & (products[:, 0] > 0)):
             covariance = products[axis] / pairs[axis]
-            error = pairs[axis].min() ** -0.5
+            dilution = min(pairs[axis, 1] / pairs[axis, 0], 1)
+            error = (pairs[axis].min() * dilution) ** -0.5
             noise = _noise_part(covariance / covariance[0], error)
             if np.abs(noise).max() > _SIGNIFICANCE * error:
-                lags[axis] = noise * min(pairs[axis, 1] / pairs[axis, 0], 1)
-                largest_error = max(error, largest_error)
+                lags[axis], largest_error = noise * dilution, max(error * dilution, largest_error)
         return cls(
             lags, largest_error, float(np.clip(pairs[0, 1] / max(pairs[0, 0], 1e-300), 0.5, 1))
         )

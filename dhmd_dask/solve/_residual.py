@@ -69,9 +69,10 @@ class Residual:
             for model in (self.model, self._read)
         )
         # Where a component moved, the residual holds it along the move.
-        moved, sines, _ = np.linalg.svd(old - new @ (new.T @ old), full_matrices=False)
-        bulk_width = min(1, np.sqrt(len(root) / self.rows.count.sum().clip(1)))
-        return np.hstack([new, moved[:, sines**2 > 0.1 * bulk_width]])
+        moves = old - new @ (new.T @ old)
+        squared_sines, axes = np.linalg.eigh(moves.T @ moves)
+        far = squared_sines > 0.1 * min(1, np.sqrt(len(root) / self.rows.count.sum().clip(1)))
+        return np.hstack([new, moves @ axes[:, far] / np.sqrt(squared_sines[far])])
 
 
 def _inverse_root(matrix: Array) -> Array:

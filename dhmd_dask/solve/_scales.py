@@ -91,7 +91,7 @@ def _weight(information: float, resolution: float, linear: float, square: float)
 
 @dataclass(frozen=True)
 class Scores:
-    """Lines' posterior means in units of the shared prior. Slots come first, as sums are over them."""
+    """Lines' posterior means in units of the shared prior, by slot and then by line."""
 
     energy: Array
     squares: Array

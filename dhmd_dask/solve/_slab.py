@@ -112,7 +112,7 @@ class Slab:
     @classmethod
     def of(cls, band: Band, model: Model) -> "Slab":
         slab = cls._of(band, model, wild=False)
-        if _TAME > slab.values.max() and slab.values.min() > -_TAME:
+        if slab.values.max() < _TAME and slab.values.min() > -_TAME:
             return slab
         # An unmarked fill value must not round away the rest of its row before it is set aside.
         slab = cls._of(band, replace(model, dtype="float64"), wild=True)
