@@ -1,12 +1,13 @@
 """A fitted model with its labels, and how it is saved."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from dhmd_dask import solve
+from dhmd_dask._options import Options
 
 _STATE = "state."
 
@@ -16,7 +17,7 @@ class Fitted:
     learned: solve.Learned
     features: xr.Dataset
     """The labelled results that do not depend on any sample."""
-    settings: dict[str, Any]
+    options: Options
     n_passes: int
 
     @property
@@ -40,7 +41,7 @@ class Fitted:
             _STATE + name: ([f"{_STATE}{name}.{axis}" for axis in range(array.ndim)], array)
             for name, array in arrays.items()
         }
-        attrs = {"state": values, "settings": self.settings, "n_passes": self.n_passes}
+        attrs = {"state": values, "settings": asdict(self.options), "n_passes": self.n_passes}
         return self.features.assign(state).assign_attrs(attrs)
 
     @classmethod
@@ -49,4 +50,4 @@ class Fitted:
         arrays = {name.removeprefix(_STATE): stored[name].values for name in names}
         learned = solve.from_arrays(arrays | stored.attrs["state"])
         features = stored.drop_vars(names).drop_attrs(deep=False)
-        return cls(learned, features, stored.attrs["settings"], stored.attrs["n_passes"])
+        return cls(learned, features, Options(**stored.attrs["settings"]), stored.attrs["n_passes"])

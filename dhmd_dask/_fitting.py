@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dhmd_dask import engine, solve
+from dhmd_dask._area import feature_area
+from dhmd_dask._normalizing import Normalized
+from dhmd_dask._options import Options
 from dhmd_dask._problem import Problem
 from dhmd_dask.arrays import Array
 from dhmd_dask.noise import Covariance, Scaled
@@ -23,18 +26,20 @@ class Outcome:
     n_passes: int
 
 
-def fitted(
-    problem: Problem,
-    *,
-    center: bool,
-    n_modes: int | None,
-    most_components: int | None,
-    seed: int | None,
-    progress: engine.Progress | None,
-) -> Outcome:
+def fitted(problem: Problem, options: Options, progress: engine.Progress | None) -> Outcome:
+    area = feature_area(problem.survey, use_coslat=options.use_coslat)
     offset: solve.Side = "column" if problem.rows_are_samples else "row"
-    settings = solve.Settings(offset if center else None, most_components, seed, problem.stated)
-    passes = engine.Passes(problem.bands, progress)
+    settings = solve.Settings(
+        offset if options.center else None,
+        options.max_components,
+        options.random_state,
+        problem.stated,
+    )
+    reads = 0
+    if options.normalize:
+        reads = not (problem.rows_are_samples or problem.plan.in_memory)
+        problem = Normalized.of_problem(problem, progress)
+    passes = engine.Passes(problem.bands, progress, reads)
     fit = passes.fit(settings := _with_covariances(settings, problem))
     if found := _found_covariances(problem, fit, passes):
         problem = replace(problem, covariances={**problem.covariances, **found})
@@ -47,7 +52,8 @@ def fitted(
         )
 
     features = None if problem.rows_are_samples else passes.table(_plain_readout(fit))
-    learned = solve.Learned.of(fit, settings, features, n_modes)
+    n_modes = None if options.n_components == "auto" else options.n_components
+    learned = solve.Learned.of(fit, settings, features, n_modes, area)
     readout = learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
     return Outcome(problem, learned, readout, passes.count)
 
@@ -70,6 +76,8 @@ def _found_covariances(
     sides = (plan.row_axes, model.row_population), (plan.column_axes, model.column_population)
     for (axes, population), size in zip(sides, plan.matrix_shape, strict=True):
         if not (model.separable and len(axes) == 1 and population.correlation.clear):
+            continue
+        if isinstance(problem, Normalized) and axes == problem.layout.sample_axes:
             continue
         if (process := population.correlation.autoregression(size)) is None:
             continue

@@ -32,6 +32,7 @@ class Inputs(TypedDict, total=False):
     decimal: str | None
     row_cov: Any
     column_cov: Any
+    area: Any
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """The labelled result. Nothing here reads data: what depends on it stays lazy."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
+from dhmd_dask._catalogue import catalogue
+from dhmd_dask._fields import Fields
+from dhmd_dask._fitted import Fitted
+from dhmd_dask._normalizing import Normalized
 from dhmd_dask._problem import Problem
 from dhmd_dask.solve import Learned, Readout, Table
 
@@ -13,6 +15,13 @@ _DESCRIPTIONS = {
     "denoised_std": "posterior standard deviation of the signal",
     "residual": "data less denoised",
     "outlier": "entries left out of the fit as extreme within both their row and their column",
+    "filled": "the data, with an estimate in each gap",
+    "was_missing": "gaps in the data",
+    "predictive_std": "standard deviation of a measurement about its estimate",
+    "n_observed": "number of entries in each sample",
+    "chi2": "sum of squared misfits of the components over the noise variance",
+    "outlier_score": "largest misfit over a run of features, under components fitted without it",
+    "sample_scale": "what each sample was divided by for the fit",
     "scores": "each sample's coordinate along each mode",
     "scores_std": "posterior standard deviation of the scores",
     "components": "orthonormal modes",
@@ -29,51 +38,42 @@ _IN_DATA_UNITS = {
     "denoised",
     "denoised_std",
     "residual",
-    "scores",
-    "scores_std",
-    "column_mean",
-    "amplitude",
+    "filled",
+    "predictive_std",
+    "sample_scale",
 }
+_IN_SCALED_UNITS = {"scores", "scores_std", "column_mean", "amplitude"}
 
 
-def assemble(
-    problem: Problem,
-    readout: Readout,
-    learned: Learned,
-    features: xr.Dataset,
-    attrs: dict[str, Any],
-) -> xr.Dataset:
-    layout, bands = problem.layout, problem.bands
-    shared = bands.readout(readout)
-    # One task makes both, so that writing the scores beside `denoised` costs no second read.
-    both = bands.map(Readout.denoised, shared, "denoise")
+def assemble(problem: Problem, readout: Readout, state: Fitted) -> xr.Dataset:
+    layout, bands, learned = problem.layout, problem.bands, state.learned
+    fields = Fields(problem, bands.readout(readout), state.options)
     if problem.rows_are_samples:
-        table = Table(bands.table(both, readout.table_width, item=1))
+        table = Table(bands.table(fields.denoised_and_table, readout.table_width, item=1))
     else:
         table = Table(learned.sample_table(readout.model).values.reshape(*layout.sample_shape, -1))
-
-    def field(function: Any, dtype: Any, name: str) -> xr.DataArray:
-        return layout.field(bands.field(bands.map(function, shared, name), dtype, name))
-
+    row_variance = table.noise_variance / learned.typical_sample_variance
+    per_sample = {
+        "scores": table.mean,
+        "scores_std": np.sqrt(table.variance),
+        "row_variance": row_variance,
+        **catalogue(problem, fields.readout, row_variance),
+    }
+    if isinstance(problem, Normalized):
+        per_sample["sample_scale"] = problem.scale
     result = xr.Dataset(
         {
-            "denoised": layout.field(bands.field(both, bands.dtype, "denoised", item=0)),
-            "denoised_std": field(Readout.std, bands.dtype, "error-bars"),
-            "residual": field(Readout.residual, bands.dtype, "residual"),
-            "outlier": field(Readout.outliers, bool, "outliers"),
-            "scores": layout.per_sample(table.mean),
-            "scores_std": layout.per_sample(np.sqrt(table.variance)),
-            "row_variance": layout.per_sample(
-                table.noise_variance / learned.typical_sample_variance
-            ),
-            **{name: features[name].variable for name in features.data_vars},
+            **{name: layout.field(field) for name, field in fields.variables().items()},
+            **{name: layout.per_sample(values) for name, values in per_sample.items()},
+            **{name: state.features[name].variable for name in state.features.data_vars},
         },
-        attrs=attrs,
+        attrs=state.summary,
     )
-    for name, description in _DESCRIPTIONS.items():
-        result[name].attrs["long_name"] = description
-        if name in _IN_DATA_UNITS and "units" in layout.attrs:
-            result[name].attrs["units"] = layout.attrs["units"]
+    in_data_units = _IN_DATA_UNITS | (set() if state.options.normalize else _IN_SCALED_UNITS)
+    for name, variable in result.data_vars.items():
+        variable.attrs["long_name"] = _DESCRIPTIONS[str(name)]
+        if name in in_data_units and "units" in layout.attrs:
+            variable.attrs["units"] = layout.attrs["units"]
     return result
 
 

@@ -1,7 +1,7 @@
 """The estimator as users call it."""
 
-import numbers
 import os
+from dataclasses import asdict, fields
 from typing import Any, Literal, Self, Unpack
 
 import numpy as np
@@ -10,6 +10,8 @@ import xarray as xr
 from dhmd_dask import _result, engine, io, solve
 from dhmd_dask._fitted import Fitted
 from dhmd_dask._fitting import fitted
+from dhmd_dask._normalizing import Normalized
+from dhmd_dask._options import Bounds, Options
 from dhmd_dask._problem import Inputs, Problem
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
@@ -25,6 +27,11 @@ class Denoiser:
         n_components: Keep only this many leading modes of the automatic fit.
         max_components: Stop looking for components at this rank, to bound the work.
         center: Fit a mean for each feature.
+        normalize: Divide each sample, and its noise, by its mean magnitude for the fit.
+        use_coslat: Let each feature count by the cosine of its latitude in the modes.
+        bounds: Keep `denoised` and the estimates in `filled` within (low, high). None is no bound.
+        max_extrapolation: Fill at most this many steps before a feature's first reading or after
+            its last.
         random_state: Seeds the randomized search for components.
         progress: Under a client, called once a pass with its name and futures. It may block.
     """
@@ -35,13 +42,22 @@ class Denoiser:
         *,
         max_components: int | None = None,
         center: bool = True,
+        normalize: bool = False,
+        use_coslat: bool = False,
+        bounds: Bounds | None = None,
+        max_extrapolation: int | None = None,
         random_state: int = 0,
         progress: engine.Progress | None = None,
     ) -> None:
-        self.n_components = _count("n_components", n_components, "auto")
-        self.max_components = _count("max_components", max_components, None)
-        self.center = bool(center)
-        self.random_state = _count("random_state", random_state, None)
+        self.n_components = n_components
+        self.max_components = max_components
+        self.center = center
+        self.normalize = normalize
+        self.use_coslat = use_coslat
+        self.bounds = bounds
+        self.max_extrapolation = max_extrapolation
+        self.random_state = random_state
+        vars(self).update(asdict(self._options))
         self.progress = progress
         self._state: Fitted | None = None
 
@@ -56,6 +72,7 @@ class Denoiser:
             sigma: The same, as a standard deviation.
             row_cov: The samples' noise variances, their covariance matrix, or a `noise` object.
             column_cov: The same for the features. The noise covariance is the product of the two.
+            area: How much each feature counts in the modes, or a variable's name.
         """
         self._fit(Problem.of(data, inputs))
         return self
@@ -73,7 +90,10 @@ class Denoiser:
         return _result.scores(*self._new_samples(data, inputs))
 
     def inverse_transform(self, scores: Any) -> xr.DataArray:
-        """The signal that these scores stand for. Labelled scores may hold any of the modes."""
+        """The signal that these scores stand for. Labelled scores may hold any of the modes.
+
+        With `normalize`, multiply it by `sample_scale` to restore the data's units.
+        """
         features = self._fitted.features
         if not isinstance(scores, xr.DataArray):
             scores = xr.DataArray(scores)
@@ -98,7 +118,7 @@ class Denoiser:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         state = Fitted.from_dataset(io.load_model(path))
-        denoiser = cls(**state.settings)
+        denoiser = cls(**asdict(state.options))
         denoiser._state = state
         return denoiser
 
@@ -145,6 +165,10 @@ class Denoiser:
         return self._fitted.summary
 
     @property
+    def _options(self) -> Options:
+        return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+
+    @property
     def _fitted(self) -> Fitted:
         if self._state is None:
             raise NotFittedError("this Denoiser has no model yet; call fit or load first")
@@ -152,58 +176,52 @@ class Denoiser:
 
     def _fit(self, problem: Problem) -> tuple[Problem, solve.Readout]:
         """Returns what it takes to denoise the same data."""
-        outcome = fitted(
-            problem,
-            center=self.center,
-            n_modes=None if self.n_components == "auto" else self.n_components,
-            most_components=self.max_components,
-            seed=self.random_state,
-            progress=self.progress,
-        )
-        names = "n_components", "max_components", "center", "random_state"
-        options = {name: getattr(self, name) for name in names}
+        outcome = fitted(problem, self._options, self.progress)
         labelled = _result.feature_variables(problem, outcome.learned)
-        self._state = Fitted(outcome.learned, labelled, options, outcome.n_passes)
+        self._state = Fitted(outcome.learned, labelled, self._options, outcome.n_passes)
         return outcome.problem, outcome.readout
 
     def _new_samples(self, data: Any, inputs: Inputs) -> tuple[Problem, solve.Readout]:
         problem = Problem.of(data, inputs, self._fitted.features["column_mean"])
+        if problem.survey.area is not None:
+            raise InputError("area shapes the modes of a fit; leave it out for new samples")
+        if self._fitted.options.normalize:
+            problem = Normalized.of_problem(problem, self.progress)
         learned, covariance = self._fitted.learned, problem.bands.cutter.row_covariance
         return problem, learned.readout_for_new_samples(covariance, stated=problem.stated)
 
     def _assemble(self, problem: Problem, readout: solve.Readout) -> xr.Dataset:
-        state = self._fitted
-        return _result.assemble(problem, readout, state.learned, state.features, state.summary)
+        return _result.assemble(problem, readout, self._fitted)
 
 
 class NotFittedError(InputError, AttributeError):
     """Also an AttributeError, so that `hasattr` works on fitted attributes."""
 
 
-def denoise(
-    data: Any,
-    *,
-    n_components: int | Literal["auto"] = "auto",
-    max_components: int | None = None,
-    center: bool = True,
-    random_state: int = 0,
-    progress: engine.Progress | None = None,
-    **inputs: Unpack[Inputs],
-) -> xr.Dataset:
-    """Fit a `Denoiser` now, and return the denoised data. Data-sized variables stay lazy."""
-    denoiser = Denoiser(
-        n_components,
-        max_components=max_components,
-        center=center,
-        random_state=random_state,
-        progress=progress,
-    )
+class Choices(Inputs, total=False):
+    """The inputs of `Denoiser.fit`, and the options of `Denoiser`."""
+
+    n_components: int | Literal["auto"]
+    max_components: int | None
+    center: bool
+    normalize: bool
+    use_coslat: bool
+    bounds: Bounds | None
+    max_extrapolation: int | None
+    random_state: int
+    progress: engine.Progress | None
+
+
+def separated(choices: Choices) -> tuple[Denoiser, Inputs]:
+    inputs: Any = {name: value for name, value in choices.items() if name in Inputs.__annotations__}
+    options: Any = {name: value for name, value in choices.items() if name not in inputs}
+    return Denoiser(**options), inputs
+
+
+def denoise(data: Any, **choices: Unpack[Choices]) -> xr.Dataset:
+    """Fit a `Denoiser` now, and return the denoised data. Data-sized variables stay lazy.
+
+    Takes the options of `Denoiser` and the inputs of `Denoiser.fit`.
+    """
+    denoiser, inputs = separated(choices)
     return denoiser.fit_denoise(data, **inputs)
-
-
-def _count(name: str, value: Any, automatic: str | None) -> Any:
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0:
-        return int(value)
-    if value is automatic or (isinstance(value, str) and value == automatic):
-        return value
-    raise InputError(f"{name} is {value!r}; give a whole number, zero or more, or {automatic!r}")

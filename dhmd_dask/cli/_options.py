@@ -7,9 +7,12 @@ from dhmd_dask.cli import _values
 
 _INPUT_OPTIONS = (
     *("var", "dim", "ivar", "sigma", "variance", "mask", "mask_bits"),
-    *("labels", "header", "decimal"),
+    *("labels", "header", "decimal", "area"),
 )
-FIT_OPTIONS = ("n_components", "max_components", "center", "random_state")
+FIT_OPTIONS = (
+    *("n_components", "max_components", "center", "random_state"),
+    *("normalize", "use_coslat", "bounds", "max_extrapolation"),
+)
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +46,11 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--mask-bits", type=_values.counts, metavar="N,...", help="heed only these bits of the mask"
     )
+    group.add_argument(
+        "--area",
+        metavar="NAME",
+        help="how much each feature counts in the modes: a variable or path",
+    )
     table = parser.add_argument_group("tables")
     table.add_argument(
         "--labels", type=_values.names, metavar="NAME,...", help="the columns that are not data"
@@ -70,6 +78,24 @@ def add_fit(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--no-center", dest="center", action="store_false", help="fit no column means"
+    )
+    group.add_argument(
+        "--normalize", action="store_true", help="scale each sample to the same size for the fit"
+    )
+    group.add_argument(
+        "--use-coslat", action="store_true", help="take the cosine of latitude as the area"
+    )
+    group.add_argument(
+        "--bounds",
+        type=_values.bounds,
+        metavar="LOW,HIGH",
+        help="keep estimates within these; leave one out for no bound, as in 0,",
+    )
+    group.add_argument(
+        "--max-extrapolation",
+        type=_values.non_negative,
+        metavar="STEPS",
+        help="fill at most this far before a feature's first reading or after its last",
     )
     group.add_argument(
         "--seed",

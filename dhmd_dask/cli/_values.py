@@ -42,6 +42,13 @@ def sizes(text: str) -> tuple[int, int]:
     return positive(parts[0]), positive(parts[1])
 
 
+def bounds(text: str) -> tuple[float | None, float | None]:
+    if text.count(",") != 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form LOW,HIGH or LOW, or ,HIGH")
+    low, high = (float(part) if part.strip() else None for part in text.split(","))
+    return low, high
+
+
 def without_credentials(text: str) -> str:
     """Any URL in the text loses its user, password and query."""
     return re.sub(r"(://)(?:[^\s?]*@)?([^\s?]*)\S*", r"\1\2", text)

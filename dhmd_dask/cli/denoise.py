@@ -9,7 +9,14 @@ from dhmd_dask.cli._progress import show_progress
 from dhmd_dask.cli._summary import print_summary
 from dhmd_dask.errors import InputError
 
-DATA_SIZED = ("denoised", "denoised_std", "residual", "outlier")
+DATA_SIZED = (
+    *("denoised", "denoised_std", "residual", "outlier"),
+    *("filled", "was_missing", "predictive_std"),
+)
+CATALOGUE = ("n_observed", "chi2", "outlier_score")
+"""Small, but they take arithmetic on every entry."""
+OPTIONAL = (*DATA_SIZED, *CATALOGUE)
+GROUPS = {"catalogue": CATALOGUE, "all": OPTIONAL}
 SMALL = (
     "components",
     "scores",
@@ -18,6 +25,7 @@ SMALL = (
     "explained_variance_ratio",
     "row_variance",
     "column_variance",
+    "sample_scale",
     "amplitude",
     "strength",
     "scores_overlap",
@@ -33,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_variables,
         action="extend",
         metavar="NAME,...",
-        help=f"which of {', '.join(DATA_SIZED)} to write, or all (default: denoised); "
+        help=f"which of {', '.join(DATA_SIZED)} and catalogue to write, or all "
+        "(default: denoised); "
         "the small variables are always written",
     )
     parser.add_argument("--model", help="apply this saved model, and fit nothing")
@@ -47,9 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     started = time.monotonic()
     fitting = args.model is None
-    if not fitting and _options.fit_options(args):
+    if not fitting and (_options.fit_options(args) or args.area):
         raise InputError(
-            "--n-components, --max-components, --no-center and --seed shape a fit; "
+            "options such as --n-components, --normalize and --bounds are kept in the model; "
             "leave them out with --model"
         )
     cluster = _cluster.Cluster.prepare(args, small=_cluster.is_small(args.input))
@@ -65,12 +74,12 @@ def run(args: argparse.Namespace) -> None:
     io.check_output(args.output, overwrite=args.overwrite or args.resume, inputs=inputs)
     model = Denoiser(**_options.fit_options(args)) if fitting else Denoiser.load(args.model)
     model.progress = progress = None if args.quiet else show_progress
-    wanted = [name for name in DATA_SIZED if name in (args.write or ["denoised"])]
+    wanted = [name for name in OPTIONAL if name in (args.write or ["denoised"])]
 
     def work() -> None:
         result = (model.fit_denoise if fitting else model.denoise)(survey)
         io.write_dataset(
-            result.drop_vars(set(DATA_SIZED) - set(wanted)),
+            result.drop_vars(set(OPTIONAL) - set(wanted)),
             args.output,
             overwrite=args.overwrite,
             progress=progress,
@@ -85,8 +94,9 @@ def run(args: argparse.Namespace) -> None:
 
 def _variables(text: str) -> list[str]:
     asked = _values.names(text)
-    if unknown := [name for name in asked if name not in (*DATA_SIZED, *SMALL, "all")]:
+    if unknown := [name for name in asked if name not in (*OPTIONAL, *SMALL, *GROUPS)]:
         raise argparse.ArgumentTypeError(
-            f"no variable {unknown[0]!r}; choose from {', '.join(DATA_SIZED)}, scores or all"
+            f"no variable {unknown[0]!r}; "
+            f"choose from {', '.join(DATA_SIZED)}, catalogue, scores or all"
         )
-    return list(DATA_SIZED) if "all" in asked else asked
+    return [member for name in asked for member in GROUPS.get(name, [name])]

@@ -31,6 +31,8 @@ class Survey:
     layout: Layout
     locations: tuple[Location, ...] = ()
     """The paths and URLs that it is read from."""
+    area: Values | None = None
+    """How much each feature counts in the modes. It has the data's axes too."""
 
 
 def open_survey(
@@ -42,6 +44,7 @@ def open_survey(
     variance: Any = None,
     mask: Any = None,
     mask_bits: Iterable[int] | None = None,
+    area: Any = None,
     dim: Hashable | Iterable[Hashable] | None = None,
     labels: str | Sequence[str] | None = None,
     header: bool | None = None,
@@ -52,9 +55,9 @@ def open_survey(
 
     A fit needs two samples; pass `min_samples=1` to apply a fitted model.
     """
-    offered = {"ivar": ivar, "sigma": sigma, "variance": variance, "mask": mask}
+    offered = {"ivar": ivar, "sigma": sigma, "variance": variance, "mask": mask, "area": area}
     given = {role: value for role, value in offered.items() if value is not None}
-    if len(kinds := [role for role in given if role != "mask"]) > 1:
+    if len(kinds := [role for role in given if role not in ("mask", "area")]) > 1:
         raise InputError(
             f"both {kinds[0]} and {kinds[1]} were given; give one, "
             "since 1 / ivar = variance = sigma**2"
@@ -85,7 +88,14 @@ def open_survey(
     if "variance" in arrays:
         arrays["sigma"] = sigma_of(arrays["variance"])
     locations = tuple(v for v in (data, *elsewhere.values()) if isinstance(v, str | os.PathLike))
-    return Survey(arrays["data"], arrays.get("ivar"), arrays.get("sigma"), layout, locations)
+    return Survey(
+        arrays["data"],
+        arrays.get("ivar"),
+        arrays.get("sigma"),
+        layout,
+        locations,
+        arrays.get("area"),
+    )
 
 
 def _is_name(given: Any, catalogue: Catalogue) -> bool:

@@ -1,6 +1,7 @@
 """The estimator. It knows nothing of storage, and asks a `Matrix` for passes over its rows."""
 
 from dhmd_dask.solve._band import Band
+from dhmd_dask.solve._catalogue import Catalogue
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs
 from dhmd_dask.solve._learned import Learned
@@ -15,6 +16,7 @@ from dhmd_dask.solve._sums import Request, Summary, summarise
 __all__ = [
     "OUT_OF_CORE",
     "Band",
+    "Catalogue",
     "Eigenpairs",
     "Fit",
     "Learned",

@@ -13,7 +13,7 @@ from dhmd_dask.solve._census import Histogram
 from dhmd_dask.solve._feature_model import feature_model, relative_variance
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._model import Model, Population
-from dhmd_dask.solve._modes import Moments, principal_axes, strengths
+from dhmd_dask.solve._modes import Moments, principal_axes, relative_area, strengths
 from dhmd_dask.solve._readout import Readout, Table
 from dhmd_dask.solve._start import Settings
 from dhmd_dask.theory import Spectrum
@@ -52,7 +52,12 @@ class Learned:
 
     @classmethod
     def of(
-        cls, fit: Fit, settings: Settings, features: Table | None, n_modes: int | None
+        cls,
+        fit: Fit,
+        settings: Settings,
+        features: Table | None,
+        n_modes: int | None,
+        area: Array | None,
     ) -> "Learned":
         """`features` is the table of all the fit's rows, if those are the features."""
         parts = fit.model.components
@@ -61,13 +66,15 @@ class Learned:
         columns = Moments.of(fit.model.columns, parts)
         model = feature_model(fit.model, settings, features)
         samples = rows if features is None else columns
-        score_axes, component_axes = principal_axes(model.columns, parts, samples)
+        area = relative_area(model.columns, area)
+        score_axes, component_axes = principal_axes(model.columns, parts, samples, area)
+        total = fit.total_squares * _weighted_share(model, samples, area)
         score, score_error = samples.along(score_axes)
         loading, loading_error = (columns if features is None else rows).along(component_axes)
         energy = (score + score_error) * (loading + loading_error)
         n_modes = model.rank if n_modes is None else min(n_modes, model.rank)
         modes = Modes(
-            explained_variance_ratio=score / max(fit.total_squares, score.sum(), 1e-300),
+            explained_variance_ratio=score / max(total, score.sum(), 1e-300),
             amplitude=np.sqrt(energy / (rows.size * columns.size)),
             strength=strengths(fit.model, score_axes if features is None else component_axes),
             scores_overlap=score / (score + score_error),
@@ -153,6 +160,15 @@ class Learned:
 
     def _blanked(self, per_feature: Array) -> Array:
         return np.where(self.model.columns.count > 0, per_feature.T, np.nan).T
+
+
+def _weighted_share(model: Model, samples: Moments, area: Array) -> float:
+    """The features' variances summed by area, over their plain sum, as the model has them."""
+    alive = model.columns.count > 0
+    loadings = model.columns.mean[alive, model.components]
+    squares = np.vecdot(loadings @ (samples.mean + samples.spread), loadings)
+    squares += model.census.variance.sums.sum() / model.column_precision[alive]
+    return float(np.average(area[alive], weights=squares))
 
 
 def _noise_spectra(model: Model) -> tuple[Spectrum, Spectrum]:

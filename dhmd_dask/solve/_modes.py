@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhmd_dask.arrays import Array, column_dots
+from dhmd_dask.errors import InputError
 from dhmd_dask.solve._model import Lines, Model
 
 
@@ -28,9 +29,14 @@ class Moments:
         return mean, spread
 
 
-def principal_axes(features: Lines, parts: slice, samples: Moments) -> tuple[Array, Array]:
-    """A and B, such that u A holds a sample's scores, and v B a feature's entries in the modes."""
-    loadings = features.mean[:, parts] * (features.count > 0)[:, None]
+def principal_axes(
+    features: Lines, parts: slice, samples: Moments, area: Array
+) -> tuple[Array, Array]:
+    """A and B, such that u A holds a sample's scores, and v B a feature's entries in the modes.
+
+    The modes are orthonormal when each feature counts by its area.
+    """
+    loadings = features.mean[:, parts] * np.sqrt(area)[:, None]
     if not loadings.shape[1]:
         return np.zeros((0, 0)), np.zeros((0, 0))
     orthonormal, triangle = np.linalg.qr(loadings)
@@ -52,3 +58,12 @@ def strengths(model: Model, row_axes: Array) -> Array:
     return np.asarray(
         np.sqrt(energy * np.sqrt(count @ signal**2) * np.sqrt(column_count @ columns**2))
     )
+
+
+def relative_area(features: Lines, area: Array | None) -> Array:
+    """With a mean of 1 over the features that have data, and 0 at the others."""
+    alive = features.count > 0
+    area = np.where(alive, 1.0 if area is None else area, 0)
+    if not (np.isfinite(area).all() and area[alive].min() > 0):
+        raise InputError("area must be positive at every feature that has data; mask the others")
+    return np.asarray(area / area[alive].mean())

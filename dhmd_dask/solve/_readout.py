@@ -10,8 +10,9 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._calibration import clear_level, signal_share
+from dhmd_dask.solve._entries import Entries
 from dhmd_dask.solve._evidence import Evidence
-from dhmd_dask.solve._model import Lines, Model
+from dhmd_dask.solve._model import Lines, Model, Side
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
 from dhmd_dask.solve._slab import Slab
 from dhmd_dask.solve._spread import Spread
@@ -75,31 +76,48 @@ class Readout:
         return int(Table.SCALARS + 2 * self.axes.shape[1])
 
     def table(self, band: Band) -> Array:
-        return np.concatenate([self._table(slab, solved) for _, slab, solved in self._solved(band)])
+        return np.concatenate([self._table(slab, solved) for _, slab, solved in self.solved(band)])
 
     def denoised(self, band: Band) -> tuple[Array, Array]:
         """The denoised band, and its table."""
         out, tables = np.empty(band.values.shape, band.values.dtype), []
-        for rows, slab, solved in self._solved(band):
+        for rows, slab, solved in self.solved(band):
             self._fill_denoised(out[rows], slab, solved)
             tables.append(self._table(slab, solved))
         return out, np.concatenate(tables)
-
-    def residual(self, band: Band) -> Array:
-        return np.where(band.observed(), band.values - self.denoised(band)[0], np.nan)
 
     def std(self, band: Band) -> Array:
         return self._entries(band, band.values.dtype.name, self._fill_std)
 
     def outliers(self, band: Band) -> Array:
-        def fill(out: Array, _: Slab, solved: SolvedRows) -> None:
-            out[solved.outliers.row, solved.outliers.column] = True
+        def fill(out: Array, slab: Slab, solved: SolvedRows) -> None:
+            out[...] = Entries(self.model, slab, solved).outlier
 
         return self._entries(band, "bool", fill)
 
+    def predictions(self, band: Band, series: Side) -> list[Array]:
+        """Each entry as the others predict it, and two standard deviations.
+
+        They are that of a measurement, and what the prediction owes to its line on the side
+        `series`. That is zero if the fit has already allowed for correlation along the line.
+        """
+        whole = replace(self, truncation=None)
+        predicted, deviation, own = (np.zeros_like(band.values) for _ in range(3))
+        along = self.model.column_covariance if series == "row" else self.model.row_spectrum
+        for rows, slab, solved in self.solved(band):
+            entries, values = Entries(self.model, slab, solved), band.values[rows]
+            residual = values - self.gain * entries.estimate
+            predicted[rows] = values - residual / entries.freedom("row") / entries.freedom("column")
+            self._blank_dead_lines(predicted[rows], solved)
+            whole._fill_std(deviation[rows], slab, solved)
+            deviation[rows] = np.hypot(deviation[rows], np.sqrt(entries.noise_variance))
+            if along is None:
+                own[rows] = np.sqrt(np.maximum(entries.variance(series), 0))
+        return [predicted, deviation, own]
+
     def evidence(self, band: Band) -> tuple[Evidence, Array]:
         """What a band of correlated rows brings to `solved_together`, and the rows' precision."""
-        ((_, slab, solved),) = self._solved(band)
+        ((_, slab, solved),) = self.solved(band)
         evidence = replace(solved.evidence, covariance=None)
         if self.model.offset == "row":
             evidence.field += np.outer(slab.anchor, evidence.signal[0, :, 0])
@@ -114,7 +132,8 @@ class Readout:
         evidence = replace(bands[0][0], field=field, covariance=covariance)
         return replace(self, means=evidence.mean(precision, np.ones(len(field))))
 
-    def _solved(self, band: Band) -> Iterator[tuple[slice, Slab, SolvedRows]]:
+    def solved(self, band: Band) -> Iterator[tuple[slice, Slab, SolvedRows]]:
+        """Each slab of the band, holding its residual, with its place and its solution."""
         model, start = self.model, 0
         if not (alive := model.columns.count > 0).all():
             band = replace(band, ivar=(*band.ivar, alive[None]))
@@ -130,15 +149,13 @@ class Readout:
         self, band: Band, dtype: str, fill: Callable[[Array, Slab, SolvedRows], None]
     ) -> Array:
         out = np.zeros(band.values.shape, dtype)
-        for rows, slab, solved in self._solved(band):
+        for rows, slab, solved in self.solved(band):
             fill(out[rows], slab, solved)
         return out
 
     def _posterior(self, slab: Slab, solved: SolvedRows) -> tuple[Array, Spread]:
-        mean, spread = solved.lines.mean.copy(), solved.lines.spread
-        mean[:, :1] += slab.anchor[:, None]
-        mean *= self.gain
-        spread = spread.widened(self.model.row_population.widening)
+        mean = self.gain * Entries(self.model, slab, solved).scores
+        spread = solved.lines.spread.widened(self.model.row_population.widening)
         if self.truncation is None:
             return mean, spread
         return mean @ self.truncation.T, spread.mapped(self.truncation)
@@ -171,11 +188,7 @@ class Readout:
         if self.model.tail and self.truncation is None:
             tail = self.model.tail * np.outer(solved.lines.scale, columns.scale)
         if (share := self._signal_share(solved)) is not None:
-            weights = solved.weights
-            entry: Array | float = 1.0
-            if weights.entry is not None:
-                entry = np.where(weights.entry > 0, weights.entry, weights.usual[:, None])
-            scatter = 1 / (np.outer(solved.precision, self.model.column_precision) * entry)
+            scatter = Entries(self.model, slab, solved).noise_variance
             kept = slab.weights.masked(share).copy()
             kept[solved.outliers.row, solved.outliers.column] = 0
             variance *= (1 - kept) ** 2

@@ -1,0 +1,69 @@
+"""How well the model describes each sample.
+
+The fit bends toward an odd sample, and a bright one shows every small flaw of the model, so
+chi-square finds neither. The outlier score takes the residual that the sample would have had if the
+components had been fitted without it, and looks for the run of features where that is largest
+beside both the noise and a fixed share of the signal.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.ndimage
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.solve._band import Band
+from dhmd_dask.solve._entries import Entries
+from dhmd_dask.solve._readout import Readout
+
+_BIN, _RUNS = 8, (2, 8)
+"""Features are summed in bins, and bins in runs of these lengths."""
+_TOLERANCE = 0.14
+"""The share of the signal by which ordinary samples differ from the model over the shortest run."""
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    rows_are_samples: bool
+    stated: bool
+    """Whether chi-square is against the stated noise, or else the fitted."""
+
+    def of(self, readout: Readout, band: Band) -> Array:
+        """For each sample: its count of entries, chi-square and outlier score within this band."""
+        totals, bins = [], []
+        for rows, slab, solved in readout.solved(band):
+            entries, part = Entries(readout.model, slab, solved), band.rows(rows)
+            residual = (part.values - entries.estimate) * entries.seen
+            precision = part.stated() if self.stated else 1 / entries.noise_variance
+            totals.append(np.stack([entries.seen, precision * residual**2]).sum(self._axis + 1))
+            bins.append(self._binned(entries, part.values, residual))
+        if self.rows_are_samples:
+            return np.vstack([np.hstack(totals), np.concatenate(list(map(_largest_run, bins)))])
+        return np.vstack([np.sum(totals, axis=0), _largest_run(np.concatenate(bins, axis=2))])
+
+    @property
+    def _axis(self) -> int:
+        """That of the features."""
+        return int(self.rows_are_samples)
+
+    def _binned(self, entries: Entries, values: Array, residual: Array) -> Array:
+        """Sums of weight, left-out residual and signal, by sample and bin."""
+        freedom = entries.freedom("column" if self.rows_are_samples else "row")
+        # One outlier is a cosmic ray. Several side by side are a line.
+        company = scipy.ndimage.convolve1d(entries.outlier, [1, 0, 1], self._axis, mode="constant")
+        weight = (entries.seen & (company | ~entries.outlier)) * freedom / entries.noise_variance
+        left_out = residual / freedom
+        starts = np.arange(0, values.shape[self._axis], _BIN)
+        terms = weight, weight * left_out, weight * np.abs(values - left_out)
+        sums = np.stack([np.add.reduceat(term, starts, self._axis) for term in terms])
+        return sums if self.rows_are_samples else sums.transpose(0, 2, 1)
+
+
+def _largest_run(bins: Array) -> Array:
+    """In standard deviations."""
+    largest = np.zeros(bins.shape[1])
+    for length in _RUNS:
+        weight, residual, signal = scipy.ndimage.convolve1d(bins, np.ones(length), mode="constant")
+        variance = weight + (_TOLERANCE * signal) ** 2 * _RUNS[0] / length
+        largest = np.maximum(largest, (residual**2 / np.maximum(variance, 1e-300)).max(1))
+    return np.sqrt(largest)
