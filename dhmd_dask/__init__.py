@@ -8,10 +8,17 @@ if TYPE_CHECKING:
     from dhmd_dask.denoiser import Denoiser, denoise
     from dhmd_dask.errors import InputError
     from dhmd_dask.linalg import svd
+    from dhmd_dask.validation import validate
 
-__all__ = ["Denoiser", "InputError", "denoise", "noise", "published", "svd", "theory"]
+__all__ = ["Denoiser", "InputError", "denoise", "noise", "published", "svd", "theory", "validate"]
 
-_HOMES = {"Denoiser": "denoiser", "denoise": "denoiser", "InputError": "errors", "svd": "linalg"}
+_HOMES = {
+    "Denoiser": "denoiser",
+    "denoise": "denoiser",
+    "InputError": "errors",
+    "svd": "linalg",
+    "validate": "validation",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dhmd_dask.cli import demo, denoise, fit, limits, plan, simulate
+from dhmd_dask.cli import demo, denoise, fit, limits, plan, simulate, validate
 from dhmd_dask.cli._cluster import ClusterError
 from dhmd_dask.cli._values import without_credentials
 from dhmd_dask.errors import InputError
@@ -15,6 +15,7 @@ COMMANDS = {
     "denoise": denoise,
     "fit": fit,
     "plan": plan,
+    "validate": validate,
     "limits": limits,
     "simulate": simulate,
     "demo": demo,
