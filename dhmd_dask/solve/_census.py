@@ -59,6 +59,10 @@ class Histogram(Additive):
     def means(self) -> Array:
         return self.sums / np.where(self.counts > 0, self.counts, 1)
 
+    def doubled(self, times: int) -> "Histogram":
+        shift = times * _BINS_PER_OCTAVE
+        return Histogram(np.roll(self.counts, shift), np.roll(self.sums, shift) * 2.0**times)
+
     def classes(self) -> tuple[Array, Array]:
         """The mean and the count of each bin in use, in rising order."""
         used = self.counts > 0
@@ -84,3 +88,9 @@ class Census(Additive):
     def of(cls, signal: Array, scale: Array, noise: Array, variance: Array) -> "Census":
         scales = Histogram.binned(Histogram.bins(signal), scale)
         return cls(Histogram.of(signal), scales, Histogram.of(noise), Histogram.of(variance))
+
+    def with_noise_over(self, octaves: int) -> "Census":
+        """As it would be if each row's noise variance were divided by 2 to this power."""
+        scales = np.roll(self.scales, octaves * _BINS_PER_OCTAVE)
+        noise, variance = self.noise.doubled(-octaves), self.variance.doubled(-octaves)
+        return Census(self.signal.doubled(octaves), scales, noise, variance)

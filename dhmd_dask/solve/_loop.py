@@ -13,7 +13,7 @@ from dhmd_dask.solve._calibration import with_tail
 from dhmd_dask.solve._columns import updated
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._found import Found
-from dhmd_dask.solve._gauge import regauged
+from dhmd_dask.solve._gauge import regauged, with_unit_row_noise
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import change
 from dhmd_dask.solve._residual import Residual
@@ -78,6 +78,7 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
             found = _first_found(matrix, request, summary, model, most, rng)
             model = model if found is None else found.added_to(model)
             schedule.searched(request.views[0], found, model.rank)
+        model = with_unit_row_noise(model)
         model = replace(model, dtype=_working_precision(model))
         logger.debug("rank %d: %s", model.rank, schedule)
         if schedule.finished(model):
