@@ -11,7 +11,7 @@ from dhmd_dask.filling._neighbours import Neighbours
 
 _POOLED_TRIALS = 20
 """A feature borrows this many independent trials from all the others."""
-_FEWEST_TRIALS = 50
+_FEWEST_TRIALS, _ENOUGH_TRIALS = 50, 1000
 _TAIL = 4.0
 """Trials that err by more than this many mean squares count for less."""
 
@@ -42,7 +42,8 @@ def moments_at_gaps(
 
 def _terms(miss: Array, predicted: Array, deviation: Array, lag: int, sides: int) -> Array:
     n = max(len(miss) - sides * lag, 0)
-    own, others = slice(lag, lag + n), [slice(0, n), slice(2 * lag, 2 * lag + n)][:sides]
+    step = n // _ENOUGH_TRIALS | 1
+    own, *others = (slice(start, start + n, step) for start in (lag, 0, 2 * lag)[: sides + 1])
     carried, smooth = (sum(series[part] for part in others) / sides for series in (miss, predicted))
     return np.asarray(np.stack([carried, smooth - predicted[own], miss[own]]) / deviation[own])
 
