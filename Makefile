@@ -6,7 +6,7 @@ DEV_INSTALLED := .venv/.dev-installed
 SERVERS := $(CURDIR)/.venv/servers
 MUSE_CUBE := .venv/data/minicube.fits
 
-.PHONY: demo test lint test-extras
+.PHONY: bench demo test lint test-extras
 
 demo: $(INSTALLED)
 	$(BIN)/dhmd demo
@@ -14,6 +14,9 @@ demo: $(INSTALLED)
 test: $(DEV_INSTALLED)
 	PATH="$(SERVERS)/bin:$$PATH" \
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/run.py
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

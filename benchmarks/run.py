@@ -6,6 +6,7 @@ Times are in scans: `dask.array.from_zarr(path).sum().compute()` in the same run
 """
 
 import argparse
+import importlib
 import shutil
 import subprocess
 import sys
@@ -85,8 +86,8 @@ def run_workload(workload: Workload, folder: Path, with_peers: bool) -> None:
     paths = workload.store(folder)
     print(f"{workload.name}: {workload.shape}, target {workload.target} scans", flush=True)
     with cluster() as client:
-        scan(paths)  # Fills the page cache, and starts the workers' imports.
-        dhmd.Denoiser().fit(np.random.default_rng(0).random((50, 20)))
+        scan(paths)  # Fills the page cache.
+        client.run(lambda: bool(importlib.import_module("dhmd_dask.denoiser")))
         unit, before = np.median([timed(scan, paths)[0] for _ in range(3)]), health(client)
         report("scan", unit, unit)
         model = dhmd.Denoiser()

@@ -69,7 +69,9 @@ class Denoiser:
             var: The variable, where there are several.
             dim: The sample dimension or dimensions. The first, unless given.
             ivar: Each entry's inverse noise variance, or a variable's name. 0 marks a gap.
-            sigma: The same, as a standard deviation.
+            sigma, variance: The same, as a standard deviation or a variance.
+            mask, mask_bits: A variable that marks bad entries, and which of its bits count.
+            labels, header, decimal: How to read a table.
             row_cov: The samples' noise variances, their covariance matrix, or a `noise` object.
             column_cov: The same for the features. The noise covariance is the product of the two.
             area: How much each feature counts in the modes, or a variable's name.

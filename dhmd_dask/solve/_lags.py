@@ -17,6 +17,7 @@ _ENOUGH = 2**19
 """Entries of a band from which to measure."""
 _NORMAL_KURTOSIS = 4.0
 _MANY, _ENDLESS = 10, 0.2
+_PATCH = 15
 _STATED_SLACK = 1.5
 
 
@@ -112,10 +113,12 @@ class Texture(Additive):
         rows, columns = model.row_population, model.column_population
         alive = model.columns.count > 0
         level = model.census.noise.quantile(0.5) * np.median(model.columns.noise[alive])
-        # Unless the stated errors cover it, a residual is signal if it comes in bursts, or if it is
-        # what remains of a spectrum that fills the space.
+        along_rows, along_columns = self.rows.correlation, self.columns.correlation
+        # Unless the stated errors cover it, a residual is signal if it comes in bursts or in broad
+        # patches, or if it is what remains of a spectrum that fills the space.
         endless = model.rank >= max(_MANY, _ENDLESS * model.short_side)
-        is_noise = self.kurtosis < _NORMAL_KURTOSIS and not endless
+        patchy = any(len(c.lags) > 1 and c.redundancy > _PATCH for c in (along_rows, along_columns))
+        is_noise = self.kurtosis < _NORMAL_KURTOSIS and not endless and not patchy
         is_noise |= stated and level < _STATED_SLACK
         precision = model.column_precision * alive
         energy = precision @ model.columns.mean**2
@@ -126,15 +129,13 @@ class Texture(Additive):
         column_overlap = energy / np.maximum(energy + error, 1e-300)
         row_overlap[: model.components.start] = column_overlap[: model.components.start] = 1
         if model.row_spectrum is None:
-            correlation = self.rows.correlation
-            rows = replace(rows, correlation=correlation if is_noise else Correlation())
-            widening = self.rows.widening(correlation, row_map)
-            columns = _across(columns, correlation, widening, column_overlap)
+            rows = replace(rows, correlation=along_rows if is_noise else Correlation())
+            widening = self.rows.widening(along_rows, row_map)
+            columns = _across(columns, along_rows, widening, column_overlap)
         if model.column_covariance is None:
-            correlation = self.columns.correlation
-            columns = replace(columns, correlation=correlation if is_noise else Correlation())
-            widening = self.columns.widening(correlation, np.linalg.pinv(row_map).T)
-            rows = _across(rows, correlation, widening, row_overlap)
+            columns = replace(columns, correlation=along_columns if is_noise else Correlation())
+            widening = self.columns.widening(along_columns, np.linalg.pinv(row_map).T)
+            rows = _across(rows, along_columns, widening, row_overlap)
         return replace(model, row_population=rows, column_population=columns)
 
 

@@ -184,13 +184,15 @@ class Readout:
         (mean, spread), columns = self._posterior(slab, solved), self.model.widened_columns
         variance = spread.along(columns.mean) + columns.spread.along(mean).T
         variance += spread.variances() @ columns.spread.variances().T
+        entries = Entries(self.model, slab, solved)
+        scatter, used = entries.noise_variance, entries.seen & ~entries.outlier
+        # Where the fit follows an entry closely, the errors of its two sides cancel.
+        np.minimum(variance, scatter, out=variance, where=used)
         tail: Array | float = 0.0
         if self.model.tail and self.truncation is None:
             tail = self.model.tail * np.outer(solved.lines.scale, columns.scale)
         if (share := self._signal_share(solved)) is not None:
-            scatter = Entries(self.model, slab, solved).noise_variance
-            kept = slab.weights.masked(share).copy()
-            kept[solved.outliers.row, solved.outliers.column] = 0
+            kept = share * used
             variance *= (1 - kept) ** 2
             # Both measure the signal beyond the fitted rank.
             tail = np.maximum(tail * (1 - kept) ** 2, share * (1 - kept) * scatter)

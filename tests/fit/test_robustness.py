@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.ndimage
 
 import dhmd_dask as dhmd
 
@@ -174,3 +175,11 @@ def test_counts_with_stated_errors_are_not_outliers():
 def test_noise_does_not_collapse_on_a_few_columns(plant, seed):
     case = plant(1000, 5, (1, 1), seed, spread=0)
     assert fit(case, False)["column_variance"].min() > 0.05
+
+
+def test_a_real_field_under_clouds_is_not_taken_for_correlated_noise(survey):
+    field = survey("ostia_monthly")["surface_temperature"]
+    clouds = scipy.ndimage.gaussian_filter(
+        np.random.default_rng(0).normal(size=field.shape), (0, 3, 5)
+    )
+    assert dhmd.Denoiser().fit(field.where(clouds < np.quantile(clouds, 0.8))).n_components_ > 20
