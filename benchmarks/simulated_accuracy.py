@@ -42,9 +42,8 @@ def main() -> None:
         sum(not dhmd.Denoiser(center=False).fit(x).n_components_ for x in noise),
     )
     for name, case in COVERAGE.items():
-        print(
-            f"{name}: 95% intervals cover {np.mean([coverage(*case, seed) for seed in range(3)]):.3f}"
-        )
+        share = np.mean([coverage(*case, seed) for seed in range(3)])
+        print(f"{name}: 95% intervals cover {share:.3f}")
 
 
 if __name__ == "__main__":

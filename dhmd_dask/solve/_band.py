@@ -11,7 +11,7 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.noise import BlockDiagonal, Covariance
 from dhmd_dask.noise._neighbours import LAGS
 
-_SLAB_ENTRIES, _LARGEST_SLAB = 2**20, 2**23
+_SLAB_ENTRIES, _LARGEST_SLAB = 2**20, 2**22
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ class Evidence:
 
     def mean(self, precision: Array, scale: Array) -> Array:
         free = self._free
-        field = self.field[:, free] - self.reaction[free, : free.start].sum(1).T
+        field = self.field[:, free] - self.reaction[free, : free.start].sum(1).T.astype(
+            self.field.dtype
+        )
         return self._padded(self._for_mean.solve(precision, scale, field), pinned=1)
 
     def spread(self, precision: Array, scale: Array) -> Spread:

@@ -115,21 +115,23 @@ class Readout:
                 own[rows] = np.sqrt(np.maximum(entries.variance(series), 0))
         return [predicted, deviation, own]
 
-    def evidence(self, band: Band) -> tuple[Evidence, Array]:
-        """What a band of correlated rows brings to `solved_together`, and the rows' precision."""
+    def evidence(self, band: Band) -> tuple[Array, ...]:
+        """What a band of correlated rows brings to `solved_together`."""
         ((_, slab, solved),) = self.solved(band)
-        evidence = replace(solved.evidence, covariance=None)
+        evidence = solved.evidence
+        field = evidence.field.astype(slab.values.dtype)
         if self.model.offset == "row":
-            evidence.field += np.outer(slab.anchor, evidence.signal[0, :, 0])
-        return evidence, solved.precision
+            field = evidence.field + np.outer(slab.anchor, evidence.signal[0, :, 0])
+        return field, solved.precision, evidence.signal, evidence.reaction
 
     def solved_together(
-        self, bands: Sequence[tuple[Evidence, Array]], covariance: Covariance
+        self, bands: Sequence[tuple[Array, ...]], covariance: Covariance
     ) -> "Readout":
         """Bands are fitted apart, but the rows' scores draw on their neighbours across borders."""
-        field = np.concatenate([evidence.field for evidence, _ in bands])
-        precision = np.concatenate([precision for _, precision in bands])
-        evidence = replace(bands[0][0], field=field, covariance=covariance)
+        field, precision = (np.concatenate([band[part] for band in bands]) for part in (0, 1))
+        signal, reaction = bands[0][2:]
+        typical = float(np.median(precision))
+        evidence = Evidence(self.model, "row", signal, reaction, field, typical, covariance)
         return replace(self, means=evidence.mean(precision, np.ones(len(field))))
 
     def solved(self, band: Band) -> Iterator[tuple[slice, Slab, SolvedRows]]:

@@ -10,6 +10,8 @@ from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._spread import Spread
 from dhmd_dask.solve._stacks import Cholesky, diagonals
 
+_SOLVED_AT_ONCE = 2**20
+
 
 class Systems(Protocol):
     def solve(self, precision: Array, scale: Array, field: Array) -> Array: ...
@@ -63,11 +65,11 @@ class _Correlated:
 
     def solve(self, precision: Array, scale: Array, field: Array) -> Array:
         basis, stiffness = self._shared.basis, self._stiffness(precision, scale)
-        return (
-            self._covariance.solve(field @ basis, self._shared.data / stiffness)
-            / stiffness
-            @ basis.T
-        )
+        turned, shifts = field @ (basis / stiffness), self._shared.data / stiffness
+        step = max(_SOLVED_AT_ONCE // len(field), 1)
+        for part in (slice(start, start + step) for start in range(0, len(shifts), step)):
+            turned[:, part] = self._covariance.solve(turned[:, part], shifts[part])
+        return np.asarray(turned @ basis.T)
 
     def inverse(self, precision: Array, scale: Array) -> Spread:
         """Sums over the lines are exact. They are shared out as if the lines were independent."""
