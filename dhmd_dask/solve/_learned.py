@@ -196,6 +196,7 @@ def _predicted_error(fit: Fit, level: float | None) -> float:
     error = np.sum(fit.spread_moment * column_moment) + np.sum(row_mean * column_spread)
     error += model.tail * model.census.scales.sum() * columns.scale[alive].sum()
     error /= model.census.variance.sums.sum() * np.sum(1 / model.column_precision[alive])
+    error = min(error, 1.0)  # No entry is known less well than its measurement.
     if level is None:
         return float(np.sqrt(error))
     row, row_count = model.census.noise.classes()

@@ -188,17 +188,21 @@ class Readout:
         variance += spread.variances() @ columns.spread.variances().T
         entries = Entries(self.model, slab, solved)
         scatter, used = entries.noise_variance, entries.seen & ~entries.outlier
-        # Where the fit follows an entry closely, the errors of its two sides cancel.
-        np.minimum(variance, scatter, out=variance, where=used)
         tail: Array | float = 0.0
         if self.model.tail and self.truncation is None:
-            tail = self.model.tail * np.outer(solved.lines.scale, columns.scale)
+            # The tail is part of the residual, so it cannot exceed it.
+            tail = np.minimum(
+                self.model.tail * np.outer(solved.lines.scale, columns.scale), scatter
+            )
         if (share := self._signal_share(solved)) is not None:
             kept = share * used
             variance *= (1 - kept) ** 2
             # Both measure the signal beyond the fitted rank.
             tail = np.maximum(tail * (1 - kept) ** 2, share * (1 - kept) * scatter)
-        np.sqrt(np.maximum(variance + tail, 0), out=out, casting="same_kind")
+            scatter = scatter * (1 - share)
+        # An entry that was measured is known at least as well as its measurement.
+        variance = np.where(used, np.minimum(variance + tail, scatter), variance + tail)
+        np.sqrt(np.maximum(variance, 0), out=out, casting="same_kind")
         self._blank_dead_lines(out, solved)
 
     def _signal_share(self, solved: SolvedRows) -> Array | None:
