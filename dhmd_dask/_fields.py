@@ -49,8 +49,9 @@ class Fields:
         series: Side = "column" if axis in self.problem.plan.row_axes else "row"
         predict = partial(Readout.predictions, series=series)
         results = self.problem.bands.map(predict, self.readout, "predict")
-        predictions = [self._in_data_units(results, "predictions", item) for item in range(3)]
+        *predictions, shared = (self._in_data_units(results, "predictions", i) for i in range(4))
         filled, std = filling.filled([data, *predictions], axis)
+        std = np.hypot(std, shared)
         if self.options.bounds is not None:
             filled = da.where(missing, self._bounded(filled), data)
         if self.options.max_extrapolation is not None:

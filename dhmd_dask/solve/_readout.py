@@ -96,13 +96,14 @@ class Readout:
         return self._entries(band, "bool", fill)
 
     def predictions(self, band: Band, series: Side) -> list[Array]:
-        """Each entry as the others predict it, and two standard deviations.
+        """Each entry as the others predict it, and three standard deviations.
 
-        They are that of a measurement, and what the prediction owes to its line on the side
-        `series`. That is zero if the fit has already allowed for correlation along the line.
+        The first is that of a measurement. The second is what the prediction owes to its line on
+        the side `series`; it is zero if the fit has allowed for correlation along that line. The
+        third is an error in gaps that no observed entry shows.
         """
         whole = replace(self, truncation=None)
-        predicted, deviation, own = (np.zeros_like(band.values) for _ in range(3))
+        predicted, deviation, own, shared = (np.zeros_like(band.values) for _ in range(4))
         along = self.model.column_covariance if series == "row" else self.model.row_spectrum
         for rows, slab, solved in self.solved(band):
             entries, values = Entries(self.model, slab, solved), band.values[rows]
@@ -111,9 +112,10 @@ class Readout:
             self._blank_dead_lines(predicted[rows], solved)
             whole._fill_std(deviation[rows], slab, solved)
             deviation[rows] = np.hypot(deviation[rows], np.sqrt(entries.noise_variance))
+            shared[rows] = np.sqrt(entries.shared_variance(series)) * ~entries.seen
             if along is None:
                 own[rows] = np.sqrt(np.maximum(entries.variance(series), 0))
-        return [predicted, deviation, own]
+        return [predicted, deviation, own, shared]
 
     def evidence(self, band: Band) -> tuple[Array, ...]:
         """What a band of correlated rows brings to `solved_together`."""

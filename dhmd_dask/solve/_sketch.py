@@ -17,6 +17,7 @@ from dhmd_dask.solve._slab import Slab, product
 from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View
 
+_ORDINARY_STEP = 32
 _SOLVED_AT_ONCE = 2**19
 
 
@@ -59,7 +60,9 @@ class Sketcher:
     def _independent(self, slab: Slab, solved: SolvedRows, scores: Array) -> Sketch:
         view, weights, lines = self._view, solved.weights, solved.lines
         chosen = (lines.count > 0) & (solved.signal >= view.least_signal)
-        index = np.flatnonzero(chosen & (lines.noise >= view.least_noise))
+        # Alone in view, a rare class would pass for the mean, so some ordinary rows join it.
+        ordinary = np.arange(len(chosen)) % _ORDINARY_STEP == 0
+        index = np.flatnonzero(chosen & (ordinary | (lines.noise >= view.least_noise)))
         fill = weights.total[index] / weights.width
         weight = view.row_weight(solved.signal[index]) / fill
         gain = np.sqrt(weight * (solved.precision / np.maximum(solved.misfit, 0.5))[index])
