@@ -42,20 +42,25 @@ def fitted(problem: Problem, options: Options, progress: engine.Progress | None)
     passes = engine.Passes(problem.bands, progress, reads)
     fit = passes.fit(settings := _with_covariances(settings, problem))
     if found := _found_covariances(problem, fit, passes):
-        problem = replace(problem, covariances={**problem.covariances, **found})
-        passes = engine.Passes(problem.bands, progress, passes.count)
-        sides = fit.model.row_population, fit.model.column_population
-        doubt = _MISFIT + fit.model.slots / min(problem.plan.matrix_shape)
-        doubt += 10 * max(side.correlation.error for side in sides)
-        fit = passes.fit(
-            settings := replace(_with_covariances(settings, problem), misfit=min(doubt, 0.5))
-        )
+        correlated = replace(problem, covariances={**problem.covariances, **found})
+        again = engine.Passes(correlated.bands, progress, passes.count)
+        doubted = replace(_with_covariances(settings, correlated), misfit=_doubt(fit.model))
+        refit = again.fit(doubted)
+        passes.count = again.count
+        # The exact fit sees rough components better and smooth ones worse; none may be lost.
+        if refit.model.rank >= fit.model.rank:
+            problem, passes, settings, fit = correlated, again, doubted, refit
 
     features = None if problem.rows_are_samples else passes.table(_plain_readout(fit))
     n_modes = None if options.n_components == "auto" else options.n_components
     learned = solve.Learned.of(fit, settings, features, n_modes, area)
     readout = learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
     return Outcome(problem, learned, readout, passes.count)
+
+
+def _doubt(model: solve.Model) -> float:
+    error = max(side.correlation.error for side in (model.row_population, model.column_population))
+    return min(_MISFIT + model.slots / model.short_side + 10 * error, 0.5)
 
 
 def _with_covariances(settings: solve.Settings, problem: Problem) -> solve.Settings:

@@ -54,9 +54,11 @@ class Entries:
         """Neighbouring series with correlated residuals lend an entry its own, but not a gap."""
         if series == "row":
             widened = self.model.widened_columns.spread.along(self.scores).T
-            return np.maximum(widened - self.variance("column"), 0)
+            return np.asarray(np.maximum(widened - self.variance("column"), 0))
         spread = self.solved.lines.spread.widened(self.model.row_population.widening)
-        return np.maximum(spread.along(self.model.columns.mean) - self.variance("row"), 0)
+        return np.asarray(
+            np.maximum(spread.along(self.model.columns.mean) - self.variance("row"), 0)
+        )
 
     def variance(self, side: Side) -> Array:
         """What the estimate owes to this side's line, if the noise is independent."""
