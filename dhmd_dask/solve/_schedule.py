@@ -7,7 +7,7 @@ import numpy as np
 from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import Change
-from dhmd_dask.solve._search import MANY_COMPONENTS
+from dhmd_dask.solve._search import MANY_COMPONENTS, VERY_MANY
 from dhmd_dask.solve._views import (
     View,
     loud_columns_view,
@@ -106,7 +106,8 @@ class Schedule:
         marginal = found.excess < (_MARGINAL_EXCESS if rank > MANY_COMPONENTS else 1)
         marginal |= found.excess < self.effort.least_excess
         self.complete = settled or self.fruitless_searches >= _FRUITLESS_SEARCHES
-        self.complete |= marginal and (costly or self.only_whitened)
+        ample = rank >= VERY_MANY or self.effort is PILOT
+        self.complete |= marginal and (costly or (self.only_whitened and ample))
         self.only_whitened, self.quiet_searches = marginal, int(marginal)
         if not settled:
             self.boldness, self.change, self.remaining = 1.0, np.inf, np.inf

@@ -18,7 +18,7 @@ _MATCHED_MARGIN, _WHITENED_MARGIN = 2.5, 4.0
 """In Tracy-Widom units, which noise passes about once in 250 and once in 5000 searches."""
 _CROWDED_MARGIN = 1.0
 MANY_COMPONENTS = 11
-_VERY_MANY = 28
+VERY_MANY = 28
 _BLOCK = 24
 _MOST_PRODUCTS = 25
 _DYNAMIC_RANGE, _BLURRED_RANGE = 64, 2.5
@@ -68,7 +68,7 @@ class _Eigenproblem:
         margin = _MATCHED_MARGIN if residual.view.matched else _WHITENED_MARGIN
         # Beside many components a false one does little harm, and a true one is likely.
         # Beside very many, one more is seldom worth its time.
-        margin = _CROWDED_MARGIN if MANY_COMPONENTS <= model.rank < _VERY_MANY else margin
+        margin = _CROWDED_MARGIN if MANY_COMPONENTS <= model.rank < VERY_MANY else margin
         # Strong signal in the residual blurs its correlation, so less is taken at once.
         sides = model.row_population, model.column_population
         blurred = any(np.abs(side.correlation.lags).max(initial=0) > 0.1 for side in sides)
