@@ -4,13 +4,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dhmd_dask import noise, published, theory
+    from dhmd_dask import noise, plot, published, theory
     from dhmd_dask.denoiser import Denoiser, denoise
     from dhmd_dask.errors import InputError
     from dhmd_dask.linalg import svd
     from dhmd_dask.validation import validate
 
-__all__ = ["Denoiser", "InputError", "denoise", "noise", "published", "svd", "theory", "validate"]
+__all__ = [
+    "Denoiser",
+    "InputError",
+    "denoise",
+    "noise",
+    "plot",
+    "published",
+    "svd",
+    "theory",
+    "validate",
+]
 
 _HOMES = {
     "Denoiser": "denoiser",

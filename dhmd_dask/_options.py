@@ -31,6 +31,12 @@ class Options:
             setattr(self, name, _switch(name, getattr(self, name)))
         self.bounds = _bounds(self.bounds)
 
+    @property
+    def changed(self) -> list[str]:
+        """Those that are not the defaults, as they would be typed."""
+        defaults = vars(Options())
+        return [f"{key}={value!r}" for key, value in vars(self).items() if value != defaults[key]]
+
 
 def _count(name: str, value: Any, automatic: str | None) -> Any:
     if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0:

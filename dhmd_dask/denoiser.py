@@ -7,12 +7,13 @@ from typing import Any, Literal, Self, Unpack
 import numpy as np
 import xarray as xr
 
-from dhmd_dask import _result, engine, io, solve
+from dhmd_dask import _result, io, solve
 from dhmd_dask._fitted import Fitted
 from dhmd_dask._fitting import fitted
 from dhmd_dask._normalizing import Normalized
 from dhmd_dask._options import Bounds, Options
 from dhmd_dask._problem import Inputs, Problem
+from dhmd_dask._progress import ProgressChoice, reporting
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
 from dhmd_dask.theory import Spectrum
@@ -33,7 +34,9 @@ class Denoiser:
         max_extrapolation: Fill at most this many steps before a feature's first reading or after
             its last.
         random_state: Seeds the randomized search for components.
-        progress: Under a client, called once a pass with its name and futures. It may block.
+        progress: "auto" shows a bar for each slow pass in a notebook or a terminal. True shows
+            every pass, in a log too, and False or None shows none. Under a client, a function is
+            called once a pass with its name and futures, and may block.
     """
 
     def __init__(
@@ -47,7 +50,7 @@ class Denoiser:
         bounds: Bounds | None = None,
         max_extrapolation: int | None = None,
         random_state: int = 0,
-        progress: engine.Progress | None = None,
+        progress: ProgressChoice = "auto",
     ) -> None:
         self.n_components = n_components
         self.max_components = max_components
@@ -167,6 +170,21 @@ class Denoiser:
         return self._fitted.summary
 
     @property
+    def features_(self) -> xr.Dataset:
+        """The labelled part of a result that does not depend on any sample."""
+        return self._fitted.features.assign_attrs(self.summary_)
+
+    def __repr__(self) -> str:
+        return f"Denoiser({', '.join(self._options.changed)})"
+
+    def _repr_html_(self) -> str | None:
+        if self._state is None:
+            return None
+        from dhmd_dask.report import summary_html  # A fit should not wait for matplotlib.
+
+        return summary_html(repr(self), self.features_, self.shape_[0])
+
+    @property
     def _options(self) -> Options:
         return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
 
@@ -178,7 +196,8 @@ class Denoiser:
 
     def _fit(self, problem: Problem) -> tuple[Problem, solve.Readout]:
         """Returns what it takes to denoise the same data."""
-        outcome = fitted(problem, self._options, self.progress)
+        with reporting(self.progress) as progress:
+            outcome = fitted(problem, self._options, progress)
         labelled = _result.feature_variables(problem, outcome.learned)
         self._state = Fitted(outcome.learned, labelled, self._options, outcome.n_passes)
         return outcome.problem, outcome.readout
@@ -188,7 +207,8 @@ class Denoiser:
         if problem.survey.area is not None:
             raise InputError("area shapes the modes of a fit; leave it out for new samples")
         if self._fitted.options.normalize:
-            problem = Normalized.of_problem(problem, self.progress)
+            with reporting(self.progress) as progress:
+                problem = Normalized.of_problem(problem, progress)
         learned, covariance = self._fitted.learned, problem.bands.cutter.row_covariance
         return problem, learned.readout_for_new_samples(covariance, stated=problem.stated)
 
@@ -211,7 +231,7 @@ class Choices(Inputs, total=False):
     bounds: Bounds | None
     max_extrapolation: int | None
     random_state: int
-    progress: engine.Progress | None
+    progress: ProgressChoice
 
 
 def separated(choices: Choices) -> tuple[Denoiser, Inputs]:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dhmd_dask.cli import demo, denoise, fit, limits, plan, simulate, validate
+from dhmd_dask.cli import demo, denoise, fit, limits, plan, report, simulate, validate
 from dhmd_dask.cli._cluster import ClusterError
 from dhmd_dask.cli._values import without_credentials
 from dhmd_dask.errors import InputError
@@ -16,6 +16,7 @@ COMMANDS = {
     "fit": fit,
     "plan": plan,
     "validate": validate,
+    "report": report,
     "limits": limits,
     "simulate": simulate,
     "demo": demo,

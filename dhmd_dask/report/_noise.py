@@ -1,0 +1,53 @@
+"""Which samples and features are noisy."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.report._draw import draw, is_map, unsigned
+from dhmd_dask.report._piece import with_units
+from dhmd_dask.report._style import BLUE, INK, Plot, log_scale, reach
+from dhmd_dask.report._view import View
+
+_WIDE_RANGE = 10
+
+
+def noise(view: View) -> Plot:
+    view.require("column_variance")
+    scaled = view.has("sample_scale")
+    label = with_units("noise", "scaled" if scaled else view.units)
+    sides = [(view.features, "column_variance", "Each feature, in the median sample", label)]
+    if view.has("row_variance"):
+        sides.insert(0, (view.samples, "row_variance", "Each sample", "noise over the median's"))
+    plot = Plot(2.6 * len(sides))
+    rows = plot.subplots(len(sides), 2, squeeze=False, width_ratios=(5, 2))
+    for (left, right), (piece, name, title, label) in zip(rows, sides, strict=True):
+        variance = piece.variables[name]
+        level = variance.where(variance > 0) ** 0.5
+        low, high = reach(level.values, 0)
+        wide = high > _WIDE_RANGE * low > 0
+        colours = unsigned(level.values)
+        draw(left, level, piece.axes, joined=name == "column_variance", label=label, **colours)
+        left.set_title(title)
+        if wide and not is_map(level, piece.axes):
+            log_scale(left, "y")
+        _histogram(right, level.values[np.isfinite(level.values)], label, logarithmic=wide)
+        plot.note(view.extent(piece))
+    if scaled:
+        plot.note("The noise is that of the normalized samples")
+    if not view.has("row_variance"):
+        plot.note("The samples' noise is not shown: it needs row_variance, from a result")
+    return plot
+
+
+def _histogram(axes: Axes, level: Array, label: str, *, logarithmic: bool) -> None:
+    spacing = np.geomspace if logarithmic else np.linspace
+    bins = spacing(*reach(level, 0), int(np.clip(2 * level.size**0.5, 8, 50)))
+    axes.stairs(*np.histogram(level, bins), fill=True, color=BLUE, alpha=0.75)
+    low, high = reach(level, 0.05)
+    for percentile in (low, high):
+        axes.axvline(percentile, color=INK, linestyle=":", linewidth=0.8)
+    axes.set(title=f"90% from {low:.3g} to {high:.3g}", xlabel=label, yticks=[])
+    axes.spines["left"].set_visible(False)
+    if logarithmic:
+        log_scale(axes, "x")
