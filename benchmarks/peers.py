@@ -1,14 +1,22 @@
-"""What people run today. Each is told the true noise and rank, and returns its column vectors."""
+"""What people run today. Each is told the rank, and returns its column vectors.
+
+The two that are built from Dask's parts also whiten by the true variances, and zero any gaps.
+"""
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 from workloads import Workload
+
+
+def matrix(paths: dict[str, str]) -> da.Array:
+    data = da.from_zarr(paths["data"])
+    return data.reshape(len(data), -1)
 
 
 def whitened(workload: Workload, paths: dict[str, str]) -> tuple[da.Array, np.ndarray]:
     """The data over the true noise, and each column's deviation."""
-    data = da.from_zarr(paths["data"])
-    data = data.reshape(len(data), -1)
+    data = matrix(paths)
     rows, columns = (
         np.sqrt(workload.truth[f"{side}_variance"].values).astype("f4")
         for side in ("row", "column")
@@ -37,4 +45,27 @@ def block_gram(workload: Workload, paths: dict[str, str]) -> np.ndarray:
     return vectors[:, ::-1][:, : len(workload.strengths)].T * deviation
 
 
-PEERS = {"svd_compressed": svd_compressed, "block Gram": block_gram}
+def dask_ml(workload: Workload, paths: dict[str, str]) -> np.ndarray:
+    from dask_ml.decomposition import PCA
+
+    model = PCA(len(workload.strengths), svd_solver="randomized", random_state=0)
+    return model.fit(matrix(paths)).components_
+
+
+def xeofs(workload: Workload, paths: dict[str, str]) -> np.ndarray:
+    from xeofs.single import EOF
+
+    data = xr.DataArray(da.from_zarr(paths["data"]))
+    data = data.assign_coords({dim: np.arange(size) for dim, size in data.sizes.items()})
+    model = EOF(len(workload.strengths), random_state=0).fit(data, data.dims[0])
+    return model.components().transpose("mode", *data.dims[1:]).values
+
+
+PEERS = {
+    "svd_compressed": svd_compressed,
+    "block-Gram": block_gram,
+    "dask-ml": dask_ml,
+    "xeofs": xeofs,
+}
+LIBRARIES = {"dask-ml": "dask_ml.decomposition", "xeofs": "xeofs"}
+"""Imported before the clock starts."""

@@ -1,7 +1,8 @@
 """Stores of 4 GB of float32, each with a planted signal whose truth is known."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -52,6 +53,19 @@ class Workload:
     def has_limit(self) -> bool:
         """Whether theory gives the least error in closed form."""
         return not (self.gaps or self.has_ivar)
+
+    def scaled(self, share: float) -> "Workload":
+        """With this share of the entries, in as many chunks."""
+
+        def shrunk(sizes: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(math.ceil(size * share**0.5) for size in sizes)
+
+        shape, chunks = shrunk(self.shape), shrunk(self.chunks)
+        if self.feature_shape is None:
+            return replace(self, shape=shape, chunks=chunks)
+        side = math.isqrt(shape[1])
+        shape, chunks = (shape[0], side**2), (chunks[0], side**2)
+        return replace(self, shape=shape, chunks=chunks, feature_shape=(side, side))
 
     def store(self, folder: Path) -> dict[str, str]:
         """The paths of its arrays, which are made on first use."""

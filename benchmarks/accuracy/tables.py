@@ -3,6 +3,7 @@
 from pathlib import Path
 from statistics import geometric_mean
 
+from pages import fill, table
 from peers import PEERS
 from scoring import METHODS, Outcome
 
@@ -19,12 +20,7 @@ Lines = dict[tuple[str, str], Line]  # by set and protocol
 
 
 def write(page: Path, lines: Lines) -> None:
-    text = page.read_text(encoding="utf-8")
-    for name, make in {"summary": _summary, "losses": _losses, "errors": _errors}.items():
-        opening, closing = f"<!-- {name} -->", f"<!-- /{name} -->"
-        start, stop = text.index(opening) + len(opening), text.index(closing)
-        text = f"{text[:start]}\n{make(lines)}\n{text[stop:]}"
-    page.write_text(text, encoding="utf-8")
+    fill(page, {"summary": _summary(lines), "losses": _losses(lines), "errors": _errors(lines)})
 
 
 def _summary(lines: Lines) -> str:
@@ -36,7 +32,7 @@ def _summary(lines: Lines) -> str:
         if ratios:
             wins = f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}"
             rows.append([title, wins, f"{geometric_mean(ratios):.3f}", f"{max(ratios):.3f}"])
-    return _table(["against", "dhmd is better in", "geometric mean ratio", "worst ratio"], rows)
+    return table(["against", "dhmd is better in", "geometric mean ratio", "worst ratio"], rows)
 
 
 def _losses(lines: Lines) -> str:
@@ -48,7 +44,7 @@ def _losses(lines: Lines) -> str:
             ahead = [TITLES[other] for other in PEERS if (_ratio(line, other) or 0) > 1]
             rows.append([f"`{name}`", protocol, ", ".join(ahead), TITLES[peer], f"{ratio - 1:.2%}"])
     header = ["set", "protocol", "beaten by", "best", "dhmd's error is higher by"]
-    return _table(header, rows) if rows else "No peer has a lower error in any trial."
+    return table(header, rows) if rows else "No peer has a lower error in any trial."
 
 
 def _errors(lines: Lines) -> str:
@@ -63,7 +59,7 @@ def _errors(lines: Lines) -> str:
             if outcome.failure
         ]
     header = ["set", "protocol", *(TITLES[method] for method in METHODS), "ratio"]
-    return _table(header, rows) + "".join(failures)
+    return table(header, rows) + "".join(failures)
 
 
 def _cell(line: Line, method: str) -> str:
@@ -90,7 +86,3 @@ def _best_peer(line: Line) -> str | None:
 def _ratio(line: Line, peer: str | None) -> float | None:
     errors = _finished(line)
     return errors["dhmd"] / errors[peer] if {"dhmd", peer} <= errors.keys() else None
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
