@@ -1,6 +1,7 @@
 """The Dask cluster that a command runs on."""
 
 import argparse
+import importlib.util
 import logging
 import multiprocessing
 import os
@@ -12,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from dhmd_dask.cli import _values
+from dhmd_dask.cli import _scheduler, _values
+from dhmd_dask.cli._scheduler import Scheduler
 from dhmd_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 SMALL_INPUT_BYTES = 256 * 2**20
 
 _LOOPBACK = "127.0.0.1"
+_DASHBOARD_PORT = 8787
+_SIZE_OPTIONS = ("workers", "threads", "memory_limit")
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _CAN_FORK = sys.platform == "linux"
 
@@ -31,7 +35,7 @@ class ClusterError(RuntimeError):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("cluster")
+    group = parser.add_argument_group("local cluster")
     group.add_argument(
         "--workers", type=_values.positive, metavar="N", help="processes (default: one a core)"
     )
@@ -42,8 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--memory-limit", metavar="SIZE", help="for each worker, as 1GB (default: an even share)"
     )
     group.add_argument(
-        "--scheduler", metavar="ADDRESS", help="use this Dask scheduler, and start no cluster"
+        "--dashboard",
+        type=_values.port,
+        nargs="?",
+        const=_DASHBOARD_PORT,
+        metavar="PORT",
+        help=f"serve Dask's dashboard on {_LOOPBACK} (port {_DASHBOARD_PORT}; 0 for any)",
     )
+    _scheduler.add_arguments(parser)
 
 
 @dataclass(frozen=True)
@@ -54,52 +64,54 @@ class Cluster:
     workers: int | None = None
     threads: int | None = None
     memory_limit: str | None = None
-    scheduler: str | None = None
+    dashboard: int | None = None
+    scheduler: Scheduler | None = None
 
     @classmethod
     def prepare(cls, args: argparse.Namespace, *, small: bool) -> Self:
         """Call this before importing Dask, so that the workers' imports overlap with ours."""
-        if args.scheduler is not None:
-            if args.workers or args.threads or args.memory_limit:
+        address = args.scheduler
+        if address is None and not _given(args, _SIZE_OPTIONS):
+            address = os.environ.get(_scheduler.ADDRESS_VARIABLE) or None
+        if address is not None:
+            if local := _given(args, (*_SIZE_OPTIONS, "dashboard")):
                 raise InputError(
-                    "--workers, --threads and --memory-limit describe a local cluster; "
-                    "leave them out with --scheduler"
+                    f"{local} is for a local cluster; "
+                    f"leave it out with --scheduler or {_scheduler.ADDRESS_VARIABLE}"
                 )
-            return cls(scheduler=args.scheduler)
+            return cls(scheduler=Scheduler.at(address, args))
+        if remote := _given(args, _scheduler.OPTIONS):
+            raise InputError(f"{remote} is for a running cluster; name it with --scheduler")
+        if args.dashboard is not None and not importlib.util.find_spec("bokeh"):
+            raise InputError("--dashboard needs bokeh; run pip install 'bokeh>=3.1'")
         processes = bool(args.workers or args.memory_limit or not small)
         if processes and _CAN_FORK:
             _start_fork_server()
-        return cls(processes, args.workers, args.threads, args.memory_limit)
+        return cls(processes, args.workers, args.threads, args.memory_limit, args.dashboard)
 
     @contextmanager
     def client(self) -> Iterator["Client"]:
         from distributed import KilledWorker
 
         logging.getLogger("asyncio").addFilter(_is_not_abandoned_wait)
-        with self._local_client() if self.scheduler is None else self._connect() as client:
+        with self.scheduler.client() if self.scheduler else self._local_client() as client:
             try:
                 yield client
             except KilledWorker as error:
+                remedy = (
+                    "give each more memory or fewer threads, and read their logs"
+                    if self.scheduler
+                    else "raise --memory-limit, or use fewer --workers or --threads"
+                )
                 raise ClusterError(
-                    "workers kept dying on one task, most likely for lack of memory; "
-                    "raise --memory-limit, or use fewer --workers or --threads"
+                    f"workers kept dying on one task, most likely for lack of memory; {remedy}"
                 ) from error
-
-    def _connect(self) -> "Client":
-        from distributed import Client
-
-        try:
-            return Client(self.scheduler)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"cannot reach a Dask scheduler at {self.scheduler}; check its address"
-            ) from error
 
     @contextmanager
     def _local_client(self) -> Iterator["Client"]:
         import dask.config
         import scipy.linalg  # noqa: F401  (threadpoolctl limits only libraries already loaded)
-        from distributed import Client, LocalCluster
+        from distributed import Client, LocalCluster, Security
         from threadpoolctl import threadpool_limits
 
         with ExitStack() as stack:
@@ -111,14 +123,17 @@ class Cluster:
             cluster = LocalCluster(
                 **self._size(),
                 processes=self.processes,
-                protocol="tcp",
+                protocol="tls" if Security().require_encryption else "tcp",
                 host=_LOOPBACK,
-                dashboard_address=f"{_LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},  # Importing bokeh takes half a second.
+                dashboard_address=f"{_LOOPBACK}:{self.dashboard or 0}",
+                # Importing bokeh takes half a second.
+                scheduler_kwargs={"dashboard": self.dashboard is not None},
                 # A task's error comes back to us, and the worker would log its traceback too.
                 silence_logs=logging.CRITICAL,
             )
             stack.enter_context(cluster)
+            if self.dashboard is not None:
+                print(f"dashboard at {cluster.dashboard_link}", file=sys.stderr, flush=True)
             if not self.processes:
                 # After Ctrl-C, a worker would otherwise give its running tasks 30 seconds.
                 (worker,) = cluster.workers.values()
@@ -151,6 +166,12 @@ class Cluster:
         if limit < 400e6:  # The libraries alone take half of this.
             raise InputError(f"--memory-limit is {self.memory_limit}; give 400MB or more, as 2GB")
         return limit
+
+
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> str | None:
+    """The flag of the first of these options that was given."""
+    flags = (f"--{name.replace('_', '-')}" for name in names if getattr(args, name) is not None)
+    return next(flags, None)
 
 
 def _is_not_abandoned_wait(record: logging.LogRecord) -> bool:

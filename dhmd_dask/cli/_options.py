@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from dhmd_dask.cli import _values
+from dhmd_dask.cli._summary import STANDARD_OUTPUT
 
 _INPUT_OPTIONS = (
     *("var", "dim", "ivar", "sigma", "variance", "mask", "mask_bits"),
@@ -117,11 +118,11 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_resume(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--resume", action="store_true", help="carry on where an earlier run stopped, if one did"
-    )
-
-
 def add_quiet(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="print no progress and no summary")
+
+
+def is_quiet(args: argparse.Namespace) -> bool:
+    """JSON on standard output must be alone there. Not every command has these options."""
+    given = vars(args)
+    return bool(given.get("quiet")) or given.get("summary_json") == STANDARD_OUTPUT

@@ -1,8 +1,14 @@
 """Say how a file would be read, and what that would take, without reading its data."""
 
 import argparse
+import math
 
 from dhmd_dask.cli import _options
+from dhmd_dask.cli._summary import print_lines
+
+_PAUSE = 0.8
+"""A Dask worker starts no task while it holds this share of its limit."""
+_LIMIT_STEP = 256
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +36,16 @@ def run(args: argparse.Namespace) -> None:
         if plan.in_memory
         else f"usually {least} to {most}, counting the pilot sample",
         "worker memory": f"up to {format_bytes(cost.peak_bytes)} with one thread",
+        "memory limit": f"{_memory_limit(cost.peak_bytes)}MiB for each thread of a worker",
+        "useful threads": f"up to {cost.bands} in all",
     }
     if cost.reads > 1:
         lines["rereading"] = (
             f"a pass reads each chunk {cost.reads} times; thinner chunks avoid that"
         )
-    for name, value in lines.items():
-        print(f"{name:<17}{value}")
+    print_lines(lines)
+
+
+def _memory_limit(peak_bytes: int) -> int:
+    """In MiB, rounded up to a figure that one would type."""
+    return _LIMIT_STEP * math.ceil(peak_bytes / _PAUSE / 2**20 / _LIMIT_STEP)

@@ -59,7 +59,7 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
 def require_room(chunk_bytes: int, label: str) -> None:
     """Refuse a stored chunk that would kill every worker that tried to read it."""
     client = active_client()
-    workers = {} if client is None else client.scheduler_info()["workers"]
+    workers = {} if client is None else client.scheduler_info(n_workers=-1)["workers"]
     limits = [worker["memory_limit"] or float("inf") for worker in workers.values()]
     if limits and _COPIES_OF_A_CHUNK * chunk_bytes > max(limits):
         needed, largest = _COPIES_OF_A_CHUNK * chunk_bytes, max(limits) / _COPIES_OF_A_CHUNK

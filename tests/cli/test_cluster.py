@@ -8,10 +8,12 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 INSPECT = """
-import argparse, json, sys
-from dhmd_dask.cli._cluster import Cluster
+import argparse, json, sys, urllib.request
+from dhmd_dask.cli._cluster import Cluster, add_arguments
 
-args = argparse.Namespace(scheduler=None, workers=None, threads=2, memory_limit=None)
+parser = argparse.ArgumentParser()
+add_arguments(parser)
+args = parser.parse_args(["--threads", "2", *sys.argv[2:]])
 cluster = Cluster.prepare(args, small=sys.argv[1] == "small")
 import psutil
 
@@ -22,15 +24,19 @@ def blas_threads():
 with cluster.client() as client:
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [s for process in family for s in process.net_connections() if s.status == "LISTEN"]
-    print(json.dumps([[s.laddr.ip for s in sockets], client.submit(blas_threads).result()]))
+    blas = client.submit(blas_threads).result()
+    page = urllib.request.urlopen(client.dashboard_link).read() if sys.argv[2:] else b""
+    print(json.dumps([[s.laddr.ip for s in sockets], blas, b"Bokeh" in page]))
 """
 
 
-@pytest.mark.parametrize("size", ["small", "large"])
-def test_local_cluster_keeps_to_loopback_and_one_blas_thread(size):
+@pytest.mark.parametrize("case", ["small --dashboard 0", "large"])
+def test_local_cluster_keeps_to_loopback_and_one_blas_thread(case):
     environment = {**os.environ, "OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
-    output = subprocess.check_output([sys.executable, "-c", INSPECT, size], env=environment)
-    addresses, blas_threads = json.loads(output)
+    command = [sys.executable, "-c", INSPECT, *case.split()]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    addresses, blas_threads, served = json.loads(done.stdout)
+    assert served == done.stderr.startswith("dashboard at http://127.0.0.1:") == ("dash" in case)
     assert set(addresses) == {"127.0.0.1"}
     assert set(blas_threads) == {1}
 

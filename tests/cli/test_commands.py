@@ -13,6 +13,8 @@ import pytest
 import xarray as xr
 from astropy.io import fits
 
+from dhmd_dask import denoise
+from dhmd_dask.cli.denoise import DATA_SIZED
 from dhmd_dask.io import write_dataset
 from dhmd_dask.simulate import simulate
 
@@ -109,6 +111,10 @@ def test_saved_model_denoises_even_one_row(dhmd, truth):
         ("denoise in.zarr out.zarr --scheduler 127.0.0.1:1 --workers 2", "with --scheduler"),
         ("denoise in.zarr out.zarr --var data --ivar -1", "negative"),
         ("fit in.zarr model.nc --var data", "zarr store"),
+        ("simulate out.zarr --scheduler=", "--scheduler is empty"),
+        ("simulate out.zarr --wait 5", "for a running cluster"),
+        ("simulate out.zarr --scheduler 127.0.0.1:1 --tls-cert absent.pem", "not a file"),
+        ("simulate out.zarr --dashboard 70000", "not a port"),
         ("simulate out.zarr --row-spread -1", "row_spread"),
         ("simulate out.zarr --memory-limit lots", "--memory-limit"),
     ],
@@ -190,3 +196,8 @@ def test_demo_beats_the_baselines(dhmd_process, tmp_path):
     assert plain > whitened > ours
     assert ours == pytest.approx(limit, abs=0.1)
     assert matplotlib.image.imread(tmp_path / "dhmd-demo" / "comparison.png").std() > 0.1
+
+
+def test_write_offers_exactly_the_variables_of_the_size_of_the_data(truth):
+    result = denoise(truth["data"])
+    assert set(DATA_SIZED) == {name for name in result if result[name].dims == truth["data"].dims}

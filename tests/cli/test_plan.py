@@ -21,6 +21,7 @@ def test_plan_reads_no_data(dhmd, tmp_path):
     status, out, _ = dhmd("plan in.zarr")
     assert status == 0
     assert "24 bands along sample" in out
+    assert "up to 24 in all" in out
     assert "reads each chunk 3 times" in out
 
 
@@ -42,4 +43,5 @@ def test_predicted_memory_and_passes_hold(dhmd, tmp_path):
         result["denoised"].sum().compute()
         (peak,) = client.run(peak_memory).values()
     assert 0.6 * predicted < peak < predicted
+    assert peak < 0.8 * parse_bytes(re.search(r"memory limit +(\S+)", out)[1])  # Dask's pause.
     assert least <= result.attrs["n_passes"] <= most

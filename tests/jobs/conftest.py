@@ -1,13 +1,7 @@
 import json
-import os
-import signal
 import subprocess
-import sys
-import time
-from contextlib import suppress
 
 import dask
-import psutil
 import pytest
 import xarray as xr
 
@@ -48,35 +42,6 @@ def assert_clean(store):
         xr.testing.assert_equal(xr.load_dataset(path), clean)
 
     return check
-
-
-@pytest.fixture
-def wait_until():
-    def wait(condition, seconds=90):
-        deadline = time.monotonic() + seconds
-        while not condition():
-            assert time.monotonic() < deadline, "timed out"
-            time.sleep(0.002)
-
-    return wait
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Start `python -m LINE` in a process group of its own, which ends with the test."""
-    started = []
-
-    def start(line, output=subprocess.PIPE):
-        command = [sys.executable, "-m", *line.split()]
-        options = {"stdout": output, "stderr": output, "text": True, "start_new_session": True}
-        started.append(psutil.Popen(command, cwd=tmp_path, **options))
-        return started[-1]
-
-    yield start
-    for process in started:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
 
 
 @pytest.fixture

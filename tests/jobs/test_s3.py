@@ -1,12 +1,7 @@
+import json
 import os
-import shutil
-import socket
-import subprocess
-import urllib.request
 import uuid
-from contextlib import suppress
 
-import fsspec
 import h5py
 import numpy as np
 import pandas as pd
@@ -18,48 +13,12 @@ from numpy.testing import assert_allclose
 
 from dhmd_dask.io import open_survey, write_dataset
 
-pytestmark = pytest.mark.skipif(not shutil.which("minio"), reason="no minio; run make test-extras")
-
-KEY, SECRET = "testkey", "testsecret123"
 MATRIX = np.random.default_rng(0).normal(size=(30, 8))
 
 
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("minio")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    settings = {
-        "MINIO_ROOT_USER": KEY,
-        "MINIO_ROOT_PASSWORD": SECRET,
-        "AWS_ACCESS_KEY_ID": KEY,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_ENDPOINT_URL": f"http://{address}",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        **dict.fromkeys(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"], "off"),
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        for name, value in settings.items():
-            patch.setenv(name, value)
-        command = f"minio server data --address {address} --certs-dir certs --quiet".split()
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
-            try:
-                yield fsspec.filesystem("s3", use_listings_cache=False)
-            finally:
-                server.kill()
-
-
 @pytest.fixture
-def bucket(s3, store, wait_until):
-    def is_ready():
-        health = f"{os.environ['AWS_ENDPOINT_URL']}/minio/health/cluster"
-        with suppress(OSError), urllib.request.urlopen(health):
-            return True
-
+def bucket(s3, store):
     name = uuid.uuid4().hex
-    wait_until(is_ready)
     s3.mkdir(name)
     s3.put(str(store), f"{name}/in.zarr", recursive=True)
     return f"s3://{name}"
@@ -84,7 +43,8 @@ def test_job_from_s3_to_s3_is_killed_and_resumed(
     assert ("pass 2: done earlier" in out, err) == (True, "")
     assert_clean(f"{bucket}/out.zarr")
     assert [path.split("/")[1] for path in s3.ls(bucket)] == ["in.zarr", "out.zarr"]
-    assert SECRET.encode() not in s3.cat(f"{bucket}/out.zarr/.zmetadata")
+    metadata = s3.cat(f"{bucket}/out.zarr/.zmetadata").decode()
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in metadata
 
 
 def test_model_and_netcdf_output(s3, bucket, dhmd, store):
@@ -127,10 +87,13 @@ def test_signed_url_works_and_its_signature_is_kept_nowhere(s3, bucket, dhmd):
     np.save("a.npy", MATRIX)
     s3.put("a.npy", f"{bucket}/a.npy")
     url = s3.sign(f"{bucket}/a.npy")
-    status, out, err = dhmd(f"denoise {url} out.zarr")
+    status, out, err = dhmd(f"denoise {url} out.zarr --summary-json {bucket}/summary.json")
     assert status == 0
-    assert KEY in url
-    assert KEY not in out + err + str(xr.load_dataset("out.zarr").attrs)
+    summary = s3.cat(f"{bucket}/summary.json").decode()
+    assert json.loads(summary)["input"] == url.partition("?")[0]
+    key = os.environ["AWS_ACCESS_KEY_ID"]
+    assert key in url
+    assert key not in out + err + summary + str(xr.load_dataset("out.zarr").attrs)
 
 
 def test_refusals(s3, bucket, dhmd, store):
