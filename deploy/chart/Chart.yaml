@@ -1,0 +1,5 @@
+apiVersion: v2
+name: dhmd
+description: One run of dhmd, as a DaskJob of the dask-kubernetes operator
+type: application
+version: 0.1.0
