@@ -58,10 +58,11 @@ def within_reach(missing: Any, axis: int, steps: int) -> Any:
 def _fill_block(axis: int, *blocks: Array) -> Array:
     turned = [np.moveaxis(block, axis, 0) for block in blocks]
     series = [block.reshape(len(block), -1) for block in turned]
-    out = np.empty((2, *series[0].shape), series[0].dtype)
-    width = series[0].shape[1]
+    out, width = np.empty((2, *series[0].shape), series[0].dtype), series[0].shape[1]
     strips = int(np.clip(series[0].size // _STRIP_ENTRIES, 1, width))
     for index in range(strips):
         strip = np.s_[..., width * index // strips : width * (index + 1) // strips]
-        out[strip] = fill_series(*(block[strip].astype(float) for block in series))
+        data, predicted, deviation, loading_std = (block[strip].copy() for block in series)
+        fill_series(data, predicted, deviation, loading_std)
+        out[0][strip], out[1][strip] = data, deviation
     return np.moveaxis(out.reshape(2, *turned[0].shape), 1, axis + 1)

@@ -1,6 +1,7 @@
 """The nearest readings before and after each gap. Time runs down the first axis."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,23 +21,24 @@ class Neighbours:
     @classmethod
     def of(cls, seen: Array, reach: int) -> "Neighbours":
         """Readings more than `reach` steps away do not count."""
-        steps, far = np.arange(len(seen))[:, None], len(seen) + reach
-        time, feature = np.nonzero(~seen)
-        before = np.maximum.accumulate(np.where(seen, steps, -far))
-        after = np.minimum.accumulate(np.where(seen, steps, far)[::-1])[::-1]
-        places = np.stack([before[time, feature], after[time, feature]])
+        length = len(seen)
+        feature, time = np.divmod(np.flatnonzero(~seen.T), length)
+        starts = np.flatnonzero(np.diff(feature * (length + 1) + time, prepend=-2) > 1)
+        runs = np.diff(starts, append=len(time))
+        places = np.repeat([time[starts] - 1, time[starts] + runs], runs, axis=1)
         distance = np.abs(places - time)
-        return cls(time, feature, places.clip(0, len(seen) - 1), (distance <= reach) / distance)
+        counted = (distance <= reach) & (places >= 0) & (places < length)
+        return cls(time, feature, places.clip(0, length - 1), counted / distance)
 
     @property
     def gaps(self) -> tuple[Array, Array]:
         return self.time, self.feature
 
-    @property
+    @cached_property
     def sides(self) -> Array:
         return np.asarray(np.count_nonzero(self.closeness, axis=0))
 
-    @property
+    @cached_property
     def distance(self) -> Array:
         """The harmonic mean: a random walk is as well known between two readings this far off."""
         total = self.closeness.sum(0)
@@ -46,5 +48,9 @@ class Neighbours:
     def interpolated(self, values: Array) -> Array:
         """Linear between two readings, level beyond the last, and NaN with none."""
         near = np.where(self.closeness > 0, values[self.places, self.feature], 0)
+        return np.asarray((self._shares * near).sum(0))
+
+    @cached_property
+    def _shares(self) -> Array:
         total = self.closeness.sum(0)
-        return np.asarray((self.closeness * near).sum(0) / np.where(total > 0, total, np.nan))
+        return np.asarray(self.closeness / np.where(total > 0, total, np.nan))

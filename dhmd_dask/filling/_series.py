@@ -9,72 +9,65 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.filling._neighbours import Neighbours
-from dhmd_dask.filling._trials import moments_at_gaps
+from dhmd_dask.filling._trials import moments_at_gaps, trial_step
 
 REACH = 64
 _DOUBT, _LONGEST_DOUBT = 6.0, 12
 """Set on simulated networks and on hourly smoke readings. Twice this does nearly as well."""
 _LARGEST_MISS = 8.0
 """In deviations. One glitch must not widen the intervals of a whole series."""
-_INTERPOLATION = np.array([1.0, 1.0, -1.0])
-"""Plain interpolation errs by this combination of the terms of a trial."""
 
 
-def fill_series(
-    data: Array, predicted: Array, deviation: Array, loading_std: Array
-) -> tuple[Array, Array]:
-    """The data with their gaps filled, and the standard deviation of a measurement about that.
+def fill_series(data: Array, predicted: Array, deviation: Array, loading_std: Array) -> None:
+    """Fill the gaps of `data`, and put the standard deviations of those estimates in `deviation`.
 
     `predicted` is the model's value for an entry that it has not seen, `deviation` that of a
     measurement about it, and `loading_std` the part of that which the series' own loadings cause.
     """
     miss = data - predicted
     near = Neighbours.of(np.isfinite(miss), REACH)
-    filled, std = np.where(np.isnan(data), predicted, data), deviation.copy()
     if not len(near.time):
-        return filled, std
+        return
 
-    tamed = miss.clip(-_LARGEST_MISS * deviation, _LARGEST_MISS * deviation)
-    moments = moments_at_gaps(tamed, predicted, deviation, near, REACH)
-    own, linear = predicted[near.gaps], near.interpolated(data)
-    unit = np.where(np.isnan(own), near.interpolated(deviation), deviation[near.gaps]) ** 2
-    linear_variance = unit * (moments @ _INTERPOLATION @ _INTERPOLATION)
+    tamed = (miss / deviation).clip(-_LARGEST_MISS, _LARGEST_MISS)
+    moments = moments_at_gaps(tamed * deviation, predicted, deviation, near)
+    # The squares of float32 values can leave its range.
+    own, unit, loading = (x[near.gaps].astype(float) for x in (predicted, deviation, loading_std))
+    if (unpredicted := np.isnan(own)).any():
+        unit = np.where(unpredicted, near.interpolated(deviation), unit)
+    unit, linear = unit**2, near.interpolated(data)
+    linear_variance = unit * moments.interpolation_variance
 
-    terms = np.column_stack([near.interpolated(miss), near.interpolated(predicted) - own])
-    slopes = _regression(moments)
-    corrected = own + np.vecdot(slopes, terms)
-    variance = unit * (moments[:, 2, 2] - np.vecdot(slopes, moments[:, :2, 2]))
+    carry, pull, left = moments.regression()
+    carried = near.interpolated(miss)
+    corrected, variance = own + carry * carried + pull * (linear - carried - own), unit * left
 
     # Trials hide one reading, but a long gap hides a run. Where misses persist, the loadings
     # have followed such runs elsewhere, and err by more than the trials show.
     length = np.minimum(near.distance, _LONGEST_DOUBT) - 1
-    doubt = _DOUBT * _persistence(tamed / deviation) * length * loading_std[near.gaps] ** 2
+    doubt = _DOUBT * _persistence(tamed) * length * loading**2
     advantage = np.maximum(linear_variance - variance, 1e-300)
     trust = advantage / (advantage + doubt)
     estimate = linear + trust * (corrected - linear)
     variance += trust * doubt
 
-    alone = np.isnan(moments[:, 0, 0])
+    alone = np.isnan(moments.own)
     estimate[alone], variance[alone] = own[alone], (unit + doubt)[alone]
-    # A time with no readings at all has no prediction.
-    empty = np.isnan(own) & (linear_variance < _variances(data)[near.feature])
-    estimate[empty], variance[empty] = linear[empty], linear_variance[empty]
-    filled[near.gaps] = np.where(np.isnan(data[near.gaps]), estimate, data[near.gaps])
-    std[near.gaps] = np.where(np.isnan(estimate), np.nan, np.sqrt(np.maximum(variance, 0)))
-    return filled, std
-
-
-def _regression(moments: Array) -> Array:
-    """The slopes of the last term on the first two."""
-    normal = np.nan_to_num(moments[:, :2, :2]) * (1 + 1e-9 * np.eye(2)) + 1e-12 * np.eye(2)
-    return np.asarray(np.linalg.solve(normal, np.nan_to_num(moments[:, :2, 2:]))[..., 0])
+    if unpredicted.any():  # As at a time with no readings at all.
+        empty = unpredicted & (linear_variance < _variances(data.astype(float))[near.feature])
+        estimate[empty], variance[empty] = linear[empty], linear_variance[empty]
+    given = data[near.gaps]
+    data[near.gaps] = np.where(np.isnan(given), estimate, given)
+    deviation[near.gaps] = np.where(np.isnan(estimate), np.nan, np.sqrt(np.maximum(variance, 0)))
 
 
 def _persistence(misses: Array) -> float:
     """The correlation of neighbours, if it is positive."""
-    products = misses[1:] * misses[:-1]
-    squares = np.where(np.isnan(products), 0, misses[1:] ** 2).sum()
-    return float(max(np.nansum(products), 0) / max(squares, 1e-300))
+    step = trial_step(len(misses))
+    earlier, later = misses[:-1:step], misses[1::step]
+    both = np.isfinite(earlier + later)
+    products, squares = (float((later * other)[both].sum()) for other in (earlier, later))
+    return max(products, 0) / max(squares, 1e-300)
 
 
 def _variances(data: Array) -> Array:

@@ -4,6 +4,9 @@ There are three terms, in units of the model's predictive deviation:
 the neighbours' misses, the neighbours' predictions less this one's, and this one's miss.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from dhmd_dask.arrays import Array
@@ -14,35 +17,65 @@ _POOLED_TRIALS = 20
 _FEWEST_TRIALS, _ENOUGH_TRIALS = 50, 1000
 _TAIL = 4.0
 """Trials that err by more than this many mean squares count for less."""
+_RIDGE = 1e-6
+"""Above the rounding of float32 sums, so that terms that agree still give finite slopes."""
+_PAIRS = (0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)
 
 
-def moments_at_gaps(
-    miss: Array, predicted: Array, deviation: Array, near: Neighbours, reach: int
-) -> Array:
-    """The 3 x 3 second moments of the terms, for readings as far off as each gap's; else NaN."""
-    moments = np.full((len(near.time), 3, 3), np.nan)
+class Moments(NamedTuple):
+    """The mean products of the three terms, for each gap."""
+
+    carried: Array
+    smooth: Array
+    own: Array
+    carried_smooth: Array
+    carried_own: Array
+    smooth_own: Array
+
+    @property
+    def interpolation_variance(self) -> Array:
+        """Plain interpolation errs by the first two terms less the third."""
+        cross = self.carried_smooth - self.carried_own - self.smooth_own
+        return np.asarray(self.carried + self.smooth + self.own + 2 * cross)
+
+    def regression(self) -> tuple[Array, Array, Array]:
+        """The slopes of the third term on the first two, and the variance that they leave."""
+        first, second = (square * (1 + _RIDGE) + 1e-12 for square in (self.carried, self.smooth))
+        determinant = first * second - self.carried_smooth**2
+        carry = (second * self.carried_own - self.carried_smooth * self.smooth_own) / determinant
+        pull = (first * self.smooth_own - self.carried_smooth * self.carried_own) / determinant
+        return carry, pull, self.own - carry * self.carried_own - pull * self.smooth_own
+
+
+def moments_at_gaps(miss: Array, predicted: Array, deviation: Array, near: Neighbours) -> Moments:
+    """From trials with readings as far off as each gap's. NaN where there are too few."""
+    moments = np.full((len(_PAIRS), len(near.time)), np.nan)
     for sides in (1, 2):
-        if not (wanted := near.sides == sides).any():
+        if not len(wanted := np.flatnonzero(near.sides == sides)):
             continue
-        table = []
-        for lag in (1 << power for power in range(reach.bit_length())):
-            terms = _terms(miss, predicted, deviation, lag, sides)
-            if (found := _moments(terms, lag)) is None:
+        place, table = np.log2(near.distance[wanted]).clip(0), []
+        for power in range(math.ceil(place.max()) + 1):
+            terms = _terms(miss, predicted, deviation, 1 << power, sides)
+            if (found := _moments(terms, 1 << power)) is None:
                 break
             table.append(found)
         if table:
-            place = np.log2(near.distance[wanted]).clip(0, len(table) - 1)
-            below, feature = place.astype(int), near.feature[wanted]
-            share, stack = (place - below)[:, None, None], np.stack([*table, table[-1]])
-            moments[wanted] = (1 - share) * stack[below, feature] + share * stack[
-                below + 1, feature
-            ]
-    return moments
+            share, below = np.modf(np.minimum(place, len(table) - 1))
+            index = below.astype(int) * miss.shape[1] + near.feature[wanted]
+            levels, rises = np.hstack(table), np.hstack(np.diff([*table, table[-1]], axis=0))
+            for moment, level, rise in zip(moments, levels, rises, strict=True):
+                moment[wanted] = level[index] + share * rise[index]
+    return Moments(*moments)
+
+
+def trial_step(length: int) -> int:
+    """A long series is tried only at every so many readings."""
+    return length // _ENOUGH_TRIALS | 1
 
 
 def _terms(miss: Array, predicted: Array, deviation: Array, lag: int, sides: int) -> Array:
     n = max(len(miss) - sides * lag, 0)
-    step = n // _ENOUGH_TRIALS | 1
+    step = trial_step(n)
     own, *others = (slice(start, start + n, step) for start in (lag, 0, 2 * lag)[: sides + 1])
     carried, smooth = (sum(series[part] for part in others) / sides for series in (miss, predicted))
     return np.asarray(np.stack([carried, smooth - predicted[own], miss[own]]) / deviation[own])
@@ -53,18 +86,18 @@ def _moments(terms: Array, lag: int) -> Array | None:
     valid = np.isfinite(terms).all(0)
     if (count := valid.sum(0)).sum() < _FEWEST_TRIALS:
         return None
-    terms = np.where(valid, terms, 0)
+    np.copyto(terms, 0, where=~valid)
     carried, smooth, own = terms
     errors = (carried - own) ** 2 + (carried + smooth - own) ** 2
-    weight = 1 / (1 + errors * count / np.maximum(_TAIL * errors.sum(0), 1e-300))
-    shape = np.einsum("atj,btj->jab", terms * weight, terms)
-    shape *= (count / np.maximum(shape[:, 2, 2], 1e-12))[:, None, None]
-    size = _pooled((own**2).sum(0)[:, None, None], count, _POOLED_TRIALS)
+    rate = count / np.maximum(_TAIL * errors.sum(0, dtype=float), 1e-30)
+    weighted = terms / (1 + errors * rate.astype(terms.dtype))
+    shape = np.array([np.einsum("tj,tj->j", weighted[a], terms[b]) for a, b in _PAIRS], float)
+    shape *= count / np.maximum(shape[2], 1e-12)
+    size = _pooled((own**2).sum(0, dtype=float), count, _POOLED_TRIALS)
     # Trials that lie within one lag of each other say much the same.
     return size * _pooled(shape, count, _POOLED_TRIALS * lag)
 
 
 def _pooled(sums: Array, count: Array, borrowed: int) -> Array:
-    return np.asarray(
-        (sums + borrowed * sums.sum(0) / count.sum()) / (count + borrowed)[:, None, None]
-    )
+    mean = sums.sum(-1, keepdims=True) / count.sum()
+    return np.asarray((sums + borrowed * mean) / (count + borrowed))
