@@ -72,12 +72,15 @@ class Scheduler:
 
         from distributed.client import ClosedClientError
         from distributed.comm.core import CommClosedError
+        from distributed.scheduler import NoWorkerError
 
         with self._connect() as client:
             try:
                 self._wait_for_workers(client)
                 _require_package(client)
                 yield client
+            except NoWorkerError as error:
+                raise TimeoutError(f"{self.address} has lost all its workers") from error
             except (CancelledError, ClosedClientError, CommClosedError) as error:
                 raise ConnectionError(
                     f"lost the scheduler at {self.address}, or it cancelled the work"

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         if plan.in_memory
         else f"usually {least} to {most}, counting the pilot sample",
         "worker memory": f"up to {format_bytes(cost.peak_bytes)} with one thread",
-        "memory limit": f"{_memory_limit(cost.peak_bytes)}MiB for each thread of a worker",
+        "memory limit": f"{_memory_limit(cost.peak_bytes)}Mi for each thread of a worker",
         "useful threads": f"up to {cost.bands} in all",
     }
     if cost.reads > 1:
@@ -47,5 +47,5 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _memory_limit(peak_bytes: int) -> int:
-    """In MiB, rounded up to a figure that one would type."""
+    """In MiB, rounded up. Dask and Kubernetes both read the unit when it is written Mi."""
     return _LIMIT_STEP * math.ceil(peak_bytes / _PAUSE / 2**20 / _LIMIT_STEP)

@@ -118,8 +118,8 @@ def test_lost_scheduler_is_reported_and_the_job_resumes(
     wait_until(lambda: list(tmp_path.glob("out.zarr.dhmd-unfinished/*.npz")))
     scheduler.kill()
     _, err = job.communicate(timeout=60)
-    assert (job.returncode, "Traceback" in err) == (1, False), err
-    assert re.search("dhmd: lost the scheduler.*--resume", err)
+    assert job.returncode == 1
+    assert re.match(f"dhmd: .*{address}.*--resume", err.splitlines()[-1]), err  # Dask logs too.
     status, out, _ = dhmd(f"denoise {store} out.zarr --resume")
     assert (status, "done earlier" in out) == (0, True)
     assert_clean("out.zarr")
