@@ -61,7 +61,7 @@ def _watching_threads(delay: float) -> Iterator[None]:
     def start(_: Any, state: dict[str, Any]) -> None:
         if threading.get_ident() == owner:
             total = len(state["ready"]) + len(state["waiting"])
-            meters[owner] = _Meter(f"step {next(steps)}", total, delay)
+            meters[owner] = _Meter(f"fit, step {next(steps)}", total, delay)
 
     def advance(*_: Any) -> None:
         if meter := meters.get(threading.get_ident()):

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 _SHAPE = (12_000, 800)
 _CHUNKS = (1_500, 800)
 _STRENGTHS = (40.0, 8.0, 5.0, 3.0, 2.0)
+_WRITTEN = (
+    *("denoised", "components", "scores", "column_mean", "row_variance", "column_variance"),
+    *("strength", "explained_variance_ratio", "components_overlap", "scores_overlap"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         print(f"\nDenoising it into {denoised}, given neither the rank nor the noise")
         # The limit is for a signal with no column means.
         model = Denoiser(center=False, progress=show_progress)
-        result = model.fit_denoise(noisy)[["denoised", "components", "scores"]]
+        result = model.fit_denoise(noisy)[list(_WRITTEN)]
         io.write_dataset(result, denoised, overwrite=True, progress=show_progress)
 
     data, signal = xr.load_dataset(noisy)["data"].to_numpy(), truth["signal"].to_numpy()
@@ -69,6 +73,7 @@ def run(args: argparse.Namespace) -> None:
     picture = args.folder / "comparison.png"
     save_comparison(picture, data=data, signal=signal, estimates=estimates, errors=errors)
     print(f"\nSaved {picture}")
+    print(f"For a report: dhmd report {denoised} {args.folder / 'report.html'} --input {noisy}")
 
 
 def _baselines(data: "Array", signal: "Array", truth: "xr.Dataset") -> "dict[str, Array]":

@@ -91,7 +91,7 @@ def draw_map(
     if values.ndim == 1 and (places := labels[values.dims[0]].places) is not None:
         axes.set(xlabel="longitude", ylabel="latitude")
         middle = np.deg2rad(np.mean(reach(places[1], 0)))
-        axes.set_aspect(1 / max(np.cos(middle), 0.2), adjustable="datalim")
+        axes.set_aspect(1 / max(np.cos(middle), 0.2))
         size = float(np.clip(4000 / values.size, 2, 30))
         order = np.argsort(np.abs(np.nan_to_num(values.values)))
         east, north, shade = (array[order] for array in (*places, values.values))

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.report._draw import draw, is_map, unsigned
+from dhmd_dask.report._draw import draw, is_map
 from dhmd_dask.report._piece import with_units
 from dhmd_dask.report._style import BLUE, INK, Plot, log_scale, reach
 from dhmd_dask.report._view import View
 
-_WIDE_RANGE = 10
+_WIDE_RANGE, _LEAST_RANGE = 10, 1.1
 
 
 def noise(view: View) -> Plot:
@@ -24,13 +24,16 @@ def noise(view: View) -> Plot:
     for (left, right), (piece, name, title, label) in zip(rows, sides, strict=True):
         variance = piece.variables[name]
         level = variance.where(variance > 0) ** 0.5
-        low, high = reach(level.values, 0)
+        low, high = _range(level.values, 0)
         wide = high > _WIDE_RANGE * low > 0
-        colours = unsigned(level.values)
+        colours = dict(zip(("vmin", "vmax"), _range(level.values, 0.01), strict=True))
         draw(left, level, piece.axes, joined=name == "column_variance", label=label, **colours)
         left.set_title(title)
-        if wide and not is_map(level, piece.axes):
-            log_scale(left, "y")
+        if not is_map(level, piece.axes):
+            left.update_datalim([(0, low), (0, high)], updatex=False)
+            left.autoscale(axis="y")
+            if wide:
+                log_scale(left, "y")
         _histogram(right, level.values[np.isfinite(level.values)], label, logarithmic=wide)
         plot.note(view.extent(piece))
     if scaled:
@@ -40,9 +43,16 @@ def noise(view: View) -> Plot:
     return plot
 
 
+def _range(level: Array, tail: float) -> tuple[float, float]:
+    """Never so narrow that even noise looks uneven."""
+    low, high = reach(level, tail)
+    middle = (low + high) / 2
+    return min(low, middle / _LEAST_RANGE), max(high, middle * _LEAST_RANGE)
+
+
 def _histogram(axes: Axes, level: Array, label: str, *, logarithmic: bool) -> None:
     spacing = np.geomspace if logarithmic else np.linspace
-    bins = spacing(*reach(level, 0), int(np.clip(2 * level.size**0.5, 8, 50)))
+    bins = spacing(*_range(level, 0), int(np.clip(2 * level.size**0.5, 8, 50)))
     axes.stairs(*np.histogram(level, bins), fill=True, color=BLUE, alpha=0.75)
     low, high = reach(level, 0.05)
     for percentile in (low, high):

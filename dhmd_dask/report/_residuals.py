@@ -11,20 +11,19 @@ from matplotlib.ticker import MaxNLocator
 from dhmd_dask.arrays import Array
 from dhmd_dask.report._piece import Piece, with_units
 from dhmd_dask.report._style import BLUE, GREY, INK, ORANGE, Plot, log_scale
-from dhmd_dask.report._view import UnavailableError, View
+from dhmd_dask.report._view import EXTREME, UnavailableError, View
 
-_EXTREME = 6.0
 _LAGS, _LEVELS, _CORNER = 12, 15, 150
 _EXPECTED: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 
 
 def residuals(view: View) -> Plot:
-    field, matrix = view.whitened("residual"), view.matrix("residual")
+    field, matrix = view.residual, view.matrix(view.residual)
     values = matrix[np.isfinite(matrix)]
     if not values.size:
         raise UnavailableError("the part of the data that was read is all gaps; select another")
     # Outliers would swamp every average, and the histogram tells of them.
-    tame = field.where(abs(field) < _EXTREME)
+    tame = field.where(abs(field) < EXTREME)
     plot = Plot(5.6)
     (corner, histogram), (lags, levels) = plot.subplots(2, 2)
     _corner(corner, matrix)
@@ -65,10 +64,10 @@ def _corner(axes: Axes, matrix: Array) -> None:
 
 
 def _histogram(axes: Axes, values: Array) -> None:
-    counts, edges = np.histogram(values.clip(-_EXTREME, _EXTREME), 61, (-_EXTREME, _EXTREME))
+    counts, edges = np.histogram(values.clip(-EXTREME, EXTREME), 61, (-EXTREME, EXTREME))
     step = edges[1] - edges[0]
     axes.stairs(counts / values.size / step, edges, fill=True, color=BLUE, alpha=0.75)
-    grid = np.linspace(-_EXTREME, _EXTREME, 200)
+    grid = np.linspace(-EXTREME, EXTREME, 200)
     axes.plot(grid, np.exp(-(grid**2) / 2) / math.sqrt(2 * math.pi), scalex=False, **_EXPECTED)
     far = np.mean(np.abs(values) > 3)
     axes.set(title=f"{far:.2%} beyond 3σ; normal noise (dashed) has 0.27%")

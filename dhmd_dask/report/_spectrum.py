@@ -6,9 +6,8 @@ from matplotlib.ticker import MaxNLocator
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.report._style import BLUE, GREY, INK, ORANGE, Plot, log_scale
-from dhmd_dask.report._view import UnavailableError, View
+from dhmd_dask.report._view import EXTREME, UnavailableError, View
 
-_EXTREME = 6.0
 _FEWEST_SHOWN = 30
 
 
@@ -62,20 +61,24 @@ def _edge(axes: Axes, low: float, high: float, text: str) -> None:
 
 def _singular_values(view: View) -> tuple[Array, Array]:
     """Of the data and of the residual, over the Marchenko-Pastur edge, √n + √d."""
-    view.require("column_mean")
-    before, after = view.matrix("anomaly"), view.matrix("residual")
+    residual = view.matrix(view.residual)
+    if "modes" not in view.excerpt.variables:
+        view.require("column_mean", "denoised")
+    modes = np.nan_to_num(view.matrix(view.excerpt.variables["modes"]))
     # One wild entry, which the fit leaves out too, would be a singular value of its own.
-    seen = (np.abs(after) < _EXTREME) & np.isfinite(before)
+    seen = np.abs(residual) < EXTREME
     alive = np.ix_(seen.any(1), seen.any(0))
     seen = seen[alive]
     if min(seen.shape) < 2:
         raise UnavailableError("too few entries are observed, and near their estimates")
-    # Gaps count as zeros, so lines with many are scaled up to the variance of the others.
-    scale = np.sqrt(np.outer(seen.mean(1), seen.mean(0)) / seen.mean()) * np.sqrt(seen.shape).sum()
+    # Gaps hold no noise, so lines with many are scaled up to the variance of the others.
+    share = np.outer(seen.mean(1), seen.mean(0)) / seen.mean()
+    noise = np.where(seen, residual[alive], 0) / np.sqrt(share)
 
     def values(matrix: Array) -> Array:
-        matrix = np.where(seen, matrix[alive], 0) / scale
         gram = matrix.T @ matrix if len(matrix) > matrix.shape[1] else matrix @ matrix.T
-        return np.asarray(np.linalg.eigvalsh(gram)[::-1].clip(0) ** 0.5)
+        singular = np.linalg.eigvalsh(gram)[::-1].clip(0) ** 0.5
+        return np.asarray(singular / np.sqrt(seen.shape).sum())
 
-    return values(before), values(after)
+    # The gaps keep their estimates, since holes in a strong mode would look like further modes.
+    return values(modes[alive] * np.sqrt(seen.mean()) + noise), values(noise)

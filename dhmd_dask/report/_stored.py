@@ -82,9 +82,12 @@ def _refuse_newer(source: Path, output: Path | None) -> None:
 
 
 def _open_zarr(place: Place) -> xr.Dataset:
-    store = open_zarr_node(place).store
+    node = open_zarr_node(place)
+    listed = getattr(node.metadata, "consolidated_metadata", None) is not None
     try:
-        stored: xr.Dataset = xr.open_zarr(store, chunks=None, decode_cf=False, consolidated=False)
+        stored: xr.Dataset = xr.open_zarr(
+            node.store, chunks=None, decode_cf=False, consolidated=listed
+        )
     except (KeyError, ValueError):
         raise InputError(
             f"{place.shown} is not a result of dhmd; give what dhmd denoise wrote"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,12 +16,16 @@ from dhmd_dask.io._layout import differing_coordinate
 from dhmd_dask.report._piece import Piece, Stored, plain
 from dhmd_dask.report._region import Cuts, Region
 
+EXTREME = 6.0
+"""A residual of more standard deviations than this is taken for an outlier."""
+
 _PER_SAMPLE = ("row_variance", "scores", "sample_scale")
 _PER_FEATURE = ("column_variance", "components", "column_mean")
 _FIELDS = ("denoised", "residual", "filled", "denoised_std")
 _EXCERPT_ENTRIES, _EXCERPT_SHORT_SIDE = 2**22, 1024
 _MOST_POINTS, _MOST_PIXELS = 2**15, 2**19
 _UNCHUNKED_RUN = 1024
+_READ_WHOLE = 2**24
 
 
 class UnavailableError(InputError):
@@ -120,32 +125,31 @@ class View:
         return self.fields([cuts])[0]
 
     def fields(self, places: Sequence[Cuts], *, with_std: bool = False) -> list[Piece]:
-        """Those of `data`, `denoised`, `residual`, `noise` and `anomaly` that can be had."""
+        """Those of `data`, `denoised`, `residual`, `noise` and `modes` that can be had.
+
+        `modes` is `denoised` less the mean, over the product noise, which keeps its rank low.
+        """
         names = ["denoised", "residual", "row_variance", "column_variance", "column_mean"]
         names += ["sample_scale", *["denoised_std"] * with_std]
         names += ["scores", "components"] * self.is_rebuilt
         if not self.has("denoised", "residual") and self.has("filled", "was_missing"):
             names += ["filled", "was_missing"]
-        sources = self._sources(names)
-        if (survey := self.survey) is not None:
-            given = {"data": survey.values, "ivar": survey.ivar, "sigma": survey.sigma}
-            sources |= {k: Stored(survey.layout.dims, v) for k, v in given.items() if v is not None}
-        pieces = Piece.read(self.result, sources, places)
+        pieces = Piece.read(self.result, self._sources(names) | self._given, places)
         return [self._completed(piece) for piece in pieces]
 
-    def whitened(self, name: str) -> xr.Variable:
-        """A field of the excerpt, in units of the noise."""
+    @cached_property
+    def residual(self) -> xr.Variable:
+        """That of the excerpt, in units of the noise."""
         self.require_samples()
         self.require("row_variance", "column_variance")
         found = self.excerpt.variables
-        if name not in found:
+        if "residual" not in found:
             raise UnavailableError(f"the result holds no residual, and {self.no_survey}")
-        return (found[name] / found["noise"]).transpose(*self.dims)
+        return (found["residual"] / found["noise"]).transpose(*self.dims)
 
-    def matrix(self, name: str) -> Array:
-        """The same, with a row for each sample."""
-        field = self.whitened(name).values
-        return field.reshape(math.prod(field.shape[: len(self.sample_dims)]), -1)
+    def matrix(self, field: xr.Variable) -> Array:
+        """With a row for each sample."""
+        return field.values.reshape(math.prod(field.shape[: len(self.sample_dims)]), -1)
 
     def extent(self, piece: Piece) -> str:
         """How much of the data this is."""
@@ -155,6 +159,16 @@ class View:
                 taken = math.prod(len(piece.axes[dim].positions) for dim in dims)
                 sides.append(f"{taken:,} of {self.count(dims):,} {noun}")
         return f"Drawn from {' and '.join(sides)}." if sides else ""
+
+    @cached_property
+    def _given(self) -> dict[str, Stored]:
+        if (survey := self.survey) is None:
+            return {}
+        given = {"data": survey.values, "ivar": survey.ivar, "sigma": survey.sigma}
+        arrays: dict[str, Any] = {k: values for k, values in given.items() if values is not None}
+        if self.count(self.dims) <= _READ_WHOLE:  # Thin slices of a FITS cube are slow to read.
+            arrays = {k: values[(slice(None),) * values.ndim] for k, values in arrays.items()}
+        return {name: Stored(survey.layout.dims, values) for name, values in arrays.items()}
 
     def _completed(self, piece: Piece) -> Piece:
         sizes = {dim: len(piece.axes[dim].positions) for dim in self.dims}
@@ -168,22 +182,22 @@ class View:
         if self.is_rebuilt:
             signal = xr.dot(found["scores"], found["components"], dim="mode", optimize=True)
             found["denoised"] = found["mean"] + signal * scale
+        if "row_variance" in found and "column_variance" in found:
+            noise = (found["row_variance"] * found["column_variance"]) ** 0.5 * scale
+            found["noise"] = noise.where(noise > 0)
+            if "denoised" in found and "mean" in found:
+                found["modes"] = (found["denoised"] - found["mean"]) / found["noise"]
         if "ivar" in found or "sigma" in found:
             sigma = found["sigma"] if "sigma" in found else found["ivar"] ** -0.5
             found["noise"] = sigma * self.result.attrs.get("error_scale", 1.0)
             found["data"] = found["data"] + 0 * sigma  # No stated noise marks a gap.
-        elif "row_variance" in found and "column_variance" in found:
-            noise = (found["row_variance"] * found["column_variance"]) ** 0.5 * scale
-            found["noise"] = noise.where(noise > 0)
         if self.has("denoised", "residual"):
             found["data"] = found["denoised"] + found["residual"]
         elif "filled" in found:
             found["data"] = found["filled"].where(found["was_missing"] == 0)
         if "data" in found and "denoised" in found:
             found.setdefault("residual", found["data"] - found["denoised"])
-        if "data" in found and "mean" in found:
-            found["anomaly"] = found["data"] - found["mean"]
-        kept = {"data", "denoised", "denoised_std", "residual", "noise", "anomaly"} & set(found)
+        kept = {"data", "denoised", "denoised_std", "residual", "noise", "modes"} & set(found)
         return replace(piece, variables={name: found[name].set_dims(sizes) for name in kept})
 
     def _sources(self, names: Sequence[str]) -> dict[str, Stored]:
