@@ -17,8 +17,6 @@ _LEADING = 6
 
 def components(view: View, modes: Sequence[int] | None = None) -> Plot:
     view.require("components")
-    if "mode" not in view.result.dims:
-        raise InputError("select modes with a list, as in modes=[2] or result.sel(mode=[2])")
     known = view.result["mode"].values.tolist()
     chosen = known[:_LEADING] if modes is None else np.ravel(modes).tolist()
     if unknown := [mode for mode in chosen if mode not in known]:
@@ -38,7 +36,7 @@ def components(view: View, modes: Sequence[int] | None = None) -> Plot:
     )
     n_rows = len(chosen) + (mean is not None)
     plot = Plot(0.5 + n_rows * (2.0 if pattern_map or score_map else 1.35))
-    widths = [1] if samples is None else [1, 1] if pattern_map else [5, 2]
+    widths = [1] if samples is None else [1, 1] if pattern_map or _in_time(samples) else [5, 2]
     grid = plot.subplots(n_rows, len(widths), squeeze=False, width_ratios=widths)
     if mean is not None:
         draw(grid[0, 0], mean, features.axes, joined=True, **unsigned(mean.values))
@@ -75,9 +73,12 @@ def _title(of_mode: xr.Dataset, mode: int) -> str:
     return f"Mode {mode}: {', '.join(parts)}".removesuffix(": ")
 
 
+def _in_time(samples: Piece) -> bool:
+    return any(axis.is_time for axis in samples.axes.values())
+
+
 def _scores(axes: Axes, scores: xr.Variable, samples: Piece) -> None:
-    in_time = any(axis.is_time for axis in samples.axes.values())
-    if in_time or is_map(scores, samples.axes):
+    if _in_time(samples) or is_map(scores, samples.axes):
         draw(axes, scores, samples.axes, joined=True, **signed(scores.values))
         return
     counts, edges = np.histogram(scores.values, 40, reach(scores.values, 0))

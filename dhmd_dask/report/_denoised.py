@@ -52,6 +52,8 @@ def denoised(view: View, along: Hashable | None = None) -> Plot:
     rows[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderpad=0, markerscale=2)
     if with_maps:
         _maps(parts[1], pieces[-1], along)
+        if not pieces[-1].is_whole(others):
+            plot.note("The maps show one part of the area; select another from the result")
     _explain(plot, view, pieces[0], along)
     return plot
 

@@ -19,8 +19,11 @@ _MOST_PIXELS_ACROSS = 800
 _MOST_ELONGATED = 3
 
 
-def scale_of(axes: Axes, axis: Axis, which: str = "x") -> Array:
-    """Label one side of the axes, and return where each position lies along it."""
+def scale_of(axes: Axes, axis: Axis, which: str = "x", *, any_order: bool = False) -> Array:
+    """Label one side of the axes, and return where each position lies along it.
+
+    With `any_order`, as for dots, a measured coordinate may double back, as spectral orders do.
+    """
     side = axes.xaxis if which == "x" else axes.yaxis
     side.set_label_text(axis.label)
     counted: Array = np.arange(len(axis.positions))
@@ -33,7 +36,7 @@ def scale_of(axes: Axes, axis: Axis, which: str = "x") -> Array:
     if axis.values is None:
         side.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         return axis.positions
-    if axis.is_ordered:
+    if axis.is_ordered or (any_order and axis.values.dtype.kind == "f"):
         if axis.values.dtype.kind == "M":
             side.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
             side.set_major_formatter(ConciseDateFormatter(locator, usetex=False))
@@ -68,6 +71,7 @@ def draw(
     """`joined` draws a line along a dimension that has no coordinate. `colours` are for maps."""
     if is_map(values, labels):
         picture = draw_map(axes, values, labels, **colours)
+        axes.set_anchor("W")
         axes.figure.colorbar(picture, cax=axes.inset_axes((1.02, 0, 0.025, 1)), label=label)
         return
     axes.set_ylabel(label)
@@ -75,8 +79,9 @@ def draw(
         axes.plot([0], [values.values], "o", color=BLUE)
         return
     axis = labels[values.dims[0]]
-    along = scale_of(axes, axis)
-    if axis.is_time or (joined and (axis.is_ordered or axis.values is None)):
+    joined = axis.is_time or (joined and (axis.is_ordered or axis.values is None))
+    along = scale_of(axes, axis, any_order=not joined)
+    if joined:
         axes.plot(along, values.values, color=BLUE, linewidth=0.7 if values.size > 500 else 1)
         axes.margins(x=0)
     else:
@@ -91,8 +96,10 @@ def draw_map(
     if values.ndim == 1 and (places := labels[values.dims[0]].places) is not None:
         axes.set(xlabel="longitude", ylabel="latitude")
         middle = np.deg2rad(np.mean(reach(places[1], 0)))
-        axes.set_aspect(1 / max(np.cos(middle), 0.2))
-        size = float(np.clip(4000 / values.size, 2, 30))
+        axes.set_aspect(1 / max(np.cos(middle), 0.2), adjustable="datalim")
+        axes.set_box_aspect(0.55)
+        axes.locator_params(steps=[1, 2, 5, 10])
+        size = float(np.clip(3000 / values.size, 2, 30))
         order = np.argsort(np.abs(np.nan_to_num(values.values)))
         east, north, shade = (array[order] for array in (*places, values.values))
         return axes.scatter(east, north, size, shade, edgecolors=GREY, linewidths=0.3, **colours)

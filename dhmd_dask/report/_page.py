@@ -52,7 +52,7 @@ def _html(view: View, title: str) -> str:
     if view.survey is not None and view.survey.locations:
         details["raw data read from"] = ", ".join(map(shown, view.survey.locations))
     details |= {
-        key: _text(value) for key, value in settings_of(result).items() if value is not None
+        key: _text(value) for key, value in settings_of(result).items() if value not in (None, [])
     }
     if "dhmd_version" in result.attrs:
         details["written by"] = f"dhmd-dask {result.attrs['dhmd_version']}"

@@ -58,13 +58,17 @@ class Axis:
             next((lower[name] for name in names if name in lower), None)
             for names in (_LONGITUDES, _LATITUDES)
         )
-        own = along.get(dim)
+        values, units = None, ""
+        if dim in along:
+            values, units = read(along[dim]), plain(along[dim].attrs.get("units", ""))
+            if values.dtype.kind == "m":
+                values, units = values / np.timedelta64(1, "s"), "s"
         return cls(
             plain(dim),
-            "" if own is None else plain(own.attrs.get("units", "")),
+            units,
             result.sizes[dim],
             positions(runs),
-            None if own is None else read(own),
+            values,
             None if east is None or north is None else (read(east), read(north)),
         )
 

@@ -22,7 +22,6 @@ _SETTINGS: Any = {
     "text.parse_math": False,
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
-    "axes.formatter.useoffset": False,
     "axes.formatter.limits": (-4, 7),
     "axes.spines.top": False,
     "axes.spines.right": False,

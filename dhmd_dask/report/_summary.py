@@ -38,14 +38,14 @@ def summary(result: xr.Dataset) -> dict[str, Any]:
     """What `summary.html` shows, as far as the result has it."""
     columns = {name: column for name, column in _COLUMNS.items() if name in result}
     modes = []
-    if "strength" in result and result["strength"].ndim:
+    if "strength" in result:
         table = result[["strength", *columns]].head(mode=_LISTED).compute()
         strengths = table["strength"].values
         longest = math.log(strengths.max(initial=2))
         modes = [
             {
                 "number": table["mode"].values[index],
-                "strength": f"{strength:,.0f}" if strength >= 100 else f"{strength:.3g}",
+                "strength": f"{strength:,.0f}" if strength >= 99.9 else f"{strength:#.3g}",
                 "bar": 100 * math.log(max(strength, 1)) / longest,
                 "cells": [text(table[name].values[index]) for name, (_, text) in columns.items()],
             }

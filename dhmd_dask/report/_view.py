@@ -46,6 +46,8 @@ class View:
                 "this is not a result of dhmd, as it has no denoised, scores or components; "
                 "give what dhmd denoise wrote, or what dhmd.denoise returned"
             )
+        if "mode" in self.result.coords and "mode" not in self.result.dims:
+            raise InputError("the result has no mode dimension; select as in result.sel(mode=[2])")
         if empty := [dim for dim in self.dims if not self.result.sizes[dim]]:
             raise InputError(f"the result is empty along {empty[0]!r}; check the selection")
         if self.survey is not None:

@@ -119,6 +119,7 @@ def test_plots_change_no_setting_and_show_themselves(result):
     [
         (lambda r: plot.components(r, [3]), "there is no mode 3"),
         (lambda r: plot.denoised(r, along="time"), "there is no dimension 'time'"),
+        (lambda r: plot.spectrum(r.sel(mode=1)), "no mode dimension"),
         (lambda r: plot.noise(r["denoised"]), "cannot plot a DataArray"),
         (lambda r: plot.noise(r[["chi2"]]), "not a result of dhmd"),
         (lambda r: plot.noise(r.isel(star=[])), "empty along 'star'"),
