@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
@@ -18,13 +19,16 @@ from dhmd_dask.io._paths import Place
 MOST_BYTES = 2**30
 # A comma comes last, since it also splits the decimals of a table that another mark delimits.
 _DELIMITERS = "\t;|,"
-_ROWS_TO_JUDGE, _CELLS_IN_A_BATCH = 200, 2**20
+_ROWS_TO_JUDGE, _CELLS_IN_A_BATCH = 200, 2**18
+_SHAPE = str.maketrans("23456789", "1" * 8)
 
 
 @dataclass(frozen=True)
 class Cells:
     text: Any
     """A pandas Series of every cell, row by row."""
+    shapes: Any
+    """A pandas Categorical of the same, with 1 for every digit but 0. It has few categories."""
     lines: Array
     """The line of the file on which each row ends."""
     delimiter: str
@@ -34,7 +38,9 @@ class Cells:
         return np.asarray(per_cell, dtype).reshape(len(self.lines), -1)
 
     def matching(self, pattern: str) -> Array:
-        return self.grid(self.text.str.fullmatch(pattern, case=False))
+        """The pattern must treat the digits 1 to 9 alike."""
+        matches = self.shapes.categories.str.fullmatch(pattern, case=False)
+        return self.grid(np.asarray(matches, bool)[self.shapes.codes])
 
     def row(self, index: int) -> list[str]:
         width = len(self.text) // len(self.lines)
@@ -61,24 +67,35 @@ def read_cells(place: Place) -> Cells:
     try:
         delimiter, width = _dialect(place)
         rows = _table_rows(place, delimiter, width)
-        batches, lines = [], list[int]()
+        batches, shapes, lines = [], [], list[int]()
         while batch := list(itertools.islice(rows, 1 + _CELLS_IN_A_BATCH // width)):
             lines += [line for line, _ in batch]
-            batches.append(pd.Series([cell for _, row in batch for cell in row], dtype="string"))
+            cells = list(itertools.chain.from_iterable(row for _, row in batch))
+            batches.append(pd.Series(cells, dtype="string"))
+            shapes.append(_shapes(cells))
     except (UnicodeError, csv.Error) as error:
         raise InputError(
             f"cannot read {place.shown} as CSV in UTF-8 ({error}); save it as 'CSV UTF-8'"
         ) from None
     if len(lines) < 2:
         raise InputError(f"{place.shown} has fewer than two rows; give one for each sample")
-    return Cells(pd.concat(batches, ignore_index=True), np.array(lines), delimiter, place.shown)
+    text = pd.concat(batches, ignore_index=True)
+    return Cells(text, union_categoricals(shapes), np.array(lines), delimiter, place.shown)
+
+
+def _shapes(cells: list[str]) -> Any:
+    shapes = "\0".join(cells).translate(_SHAPE).split("\0")
+    if len(shapes) > len(cells):
+        raise UnicodeError("it holds null characters")
+    codes, distinct = pd.factorize(np.array(shapes, object))
+    return pd.Categorical.from_codes(codes, pd.Index(distinct, dtype="string"))
 
 
 def _rows(place: Place, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     with place.open() as stream, io.TextIOWrapper(stream, "utf-8-sig", newline="") as text:
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
         for raw in reader:
-            if any(row := [cell.strip() for cell in raw]):
+            if any(row := list(map(str.strip, raw))):
                 yield reader.line_num, row
 
 

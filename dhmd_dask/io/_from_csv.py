@@ -63,7 +63,7 @@ def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
     mark = options.decimal or _decimal_mark(cells, valid, wanted)
     cells.refuse(wanted & ~valid[mark], f"is not a number with the decimal mark {mark!r}; mend it")
 
-    values = cells.grid(_parsed(cells.text.where(wanted.ravel()), mark), float)[header:, sensors]
+    values = _numbers(cells, wanted, mark)[header:, sensors]
     sensor_names = [names[column] for column in sensors]
     options.refuse_counters(values, sensor_names, place.shown)
     coords = {}
@@ -100,10 +100,19 @@ def _decimal_mark(cells: Cells, valid: dict[str, Array], wanted: Array) -> str:
     return "."
 
 
+def _numbers(cells: Cells, wanted: Array, mark: str) -> Array:
+    """NaN where not wanted. Most cells need no cleaning."""
+    plain = cells.matching("[-+0-9e.]*" if mark == "." else "[-+0-9e]*")
+    values = np.full(wanted.shape, np.nan)
+    values[wanted & plain] = cells.text[(wanted & plain).ravel()].astype("Float64")
+    values[wanted & ~plain] = _parsed(cells.text[(wanted & ~plain).ravel()], mark)
+    return values
+
+
 def _parsed(text: Any, mark: str) -> Array:
     plain = text.str.replace(_GROUPING[mark], "", regex=True)
     plain = plain.str.replace(mark, ".").str.replace("−", "-")
-    return np.asarray(plain.fillna("nan").astype(float))
+    return np.asarray(plain.astype(float))
 
 
 def _numeric_label(text: Any, mark: str) -> Any:

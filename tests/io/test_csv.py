@@ -99,6 +99,7 @@ def test_times_and_names_label_the_rows(read, content, labels):
         (PLAIN.replace("Süd", "north"), "two columns named 'north'"),
         (PLAIN.encode("cp1252"), "UTF-8"),
         (PLAIN.encode("utf-16"), "UTF-8"),
+        (PLAIN.replace("1.5", "1\0"), "UTF-8"),
         ("", "no columns"),
     ],
 )
