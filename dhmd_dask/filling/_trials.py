@@ -44,6 +44,10 @@ class Moments(NamedTuple):
         determinant = first * second - self.carried_smooth**2
         carry = (second * self.carried_own - self.carried_smooth * self.smooth_own) / determinant
         pull = (first * self.smooth_own - self.carried_smooth * self.carried_own) / determinant
+        # The neighbours' predictions have seen a trial's reading, but not a gap's. That sets their
+        # misses against it, so a slope below that of their plain readings is no guide to a gap.
+        shared = (self.carried_own + self.smooth_own) / (first + second + 2 * self.carried_smooth)
+        carry, pull = np.where(carry < pull, shared, [carry, pull])
         return carry, pull, self.own - carry * self.carried_own - pull * self.smooth_own
 
 
@@ -62,7 +66,8 @@ def moments_at_gaps(miss: Array, predicted: Array, deviation: Array, near: Neigh
         if table:
             share, below = np.modf(np.minimum(place, len(table) - 1))
             index = below.astype(int) * miss.shape[1] + near.feature[wanted]
-            levels, rises = np.hstack(table), np.hstack(np.diff([*table, table[-1]], axis=0))
+            levels = np.hstack(table)
+            rises = np.hstack([*table[1:], table[-1]]) - levels
             for moment, level, rise in zip(moments, levels, rises, strict=True):
                 moment[wanted] = level[index] + share * rise[index]
     return Moments(*moments)

@@ -1,10 +1,12 @@
 """Filled gaps and their intervals."""
 
+import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
 
 import dhmd_dask as dhmd
+from dhmd_dask.filling import filled
 
 
 def hidden_like(data, kind, seed=1):
@@ -51,6 +53,18 @@ def test_where_order_means_nothing_filling_is_the_model(plant, shape):
     repeat = case.signal + case.sigma * case.rng.standard_normal(shape)
     inside = abs(result["denoised"] - repeat) < 1.96 * result["predictive_std"]
     assert 0.93 < inside.values[~hidden].mean() < 0.97
+
+
+def test_predictions_that_share_readings_show_no_false_link_between_neighbours():
+    rng = np.random.default_rng(0)
+    scores, hidden = rng.standard_normal((30, 14)).cumsum(0), np.arange(30) % 5 == 2
+    data = xr.DataArray(scores @ rng.standard_normal((14, 600)) + rng.standard_normal((30, 600)))
+    hat = scores @ np.linalg.pinv(scores * ~hidden[:, None])
+    left_out = data.values - (data.values - hat @ data.values) / (1 - hat.diagonal()[:, None])
+    deviation = np.broadcast_to((left_out - data.values).std(1)[:, None], data.shape)
+    fields = np.where(hidden[:, None], np.nan, data), left_out, deviation, 0 * deviation
+    estimate, _ = filled([da.from_array(field) for field in fields], 0)
+    assert rms(estimate, data, hidden) < 1.01 * rms(left_out, data, hidden)
 
 
 def test_time_is_found_among_the_features_and_in_new_samples(network, tmp_path):

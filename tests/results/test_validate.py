@@ -68,7 +68,7 @@ def test_intervals_hold_under_clouds(survey):
     noise = np.random.default_rng(0).standard_normal(field.shape)
     clouds = scipy.ndimage.gaussian_filter(noise, (0, 3, 8))
     report = dhmd.validate(field, hide=clouds > np.quantile(clouds, 0.8)).squeeze()
-    assert 0.9 < report["coverage"] < 0.98
+    assert 0.92 < report["coverage"] < 0.98
     assert report["rms_error"].sel(estimator="filled") < report["rms_error"].sel(
         estimator="interpolation"
     )
