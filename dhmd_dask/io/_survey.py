@@ -33,6 +33,8 @@ class Survey:
     """The paths and URLs that it is read from."""
     area: Values | None = None
     """How much each feature counts in the modes. It has the data's axes too."""
+    hide: Values | None = None
+    """Not zero at the readings that a validation hides. Likewise."""
 
 
 def open_survey(
@@ -45,6 +47,7 @@ def open_survey(
     mask: Any = None,
     mask_bits: Iterable[int] | None = None,
     area: Any = None,
+    hide: Any = None,
     dim: Hashable | Iterable[Hashable] | None = None,
     labels: str | Sequence[str] | None = None,
     header: bool | None = None,
@@ -55,9 +58,10 @@ def open_survey(
 
     A fit needs two samples; pass `min_samples=1` to apply a fitted model.
     """
-    offered = {"ivar": ivar, "sigma": sigma, "variance": variance, "mask": mask, "area": area}
+    noise = {"ivar": ivar, "sigma": sigma, "variance": variance}
+    offered = {**noise, "mask": mask, "area": area, "hide": hide}
     given = {role: value for role, value in offered.items() if value is not None}
-    if len(kinds := [role for role in given if role not in ("mask", "area")]) > 1:
+    if len(kinds := [role for role in given if role in noise]) > 1:
         raise InputError(
             f"both {kinds[0]} and {kinds[1]} were given; give one, "
             "since 1 / ivar = variance = sigma**2"
@@ -95,6 +99,7 @@ def open_survey(
         layout,
         locations,
         arrays.get("area"),
+        arrays.get("hide"),
     )
 
 

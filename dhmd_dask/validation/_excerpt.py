@@ -38,6 +38,14 @@ class Excerpt:
         labels = layout.field(wanted[0]).isel(dict(zip(layout.dims, places, strict=True)))
         return cls(labels.copy(data=data), ivar[0] if ivar else None, places)
 
+    def marked(self, marks: Any, shape: tuple[int, ...]) -> Array:
+        """Where an array that broadcasts to the whole `shape` is neither zero nor NaN."""
+        if not isinstance(marks, da.Array):
+            meta = np.empty((0,) * len(shape), marks.dtype)
+            marks = da.from_array(marks, name=False, meta=meta, fancy=False)
+        taken = _taken(da.broadcast_to(marks, shape), self.places).compute()
+        return np.asarray(np.nan_to_num(taken) != 0)
+
 
 def _places(shape: tuple[int, ...], most: int) -> tuple[Array, ...]:
     """Halve the longest axis until it all fits. Runs keep neighbours, and span a sorted survey."""

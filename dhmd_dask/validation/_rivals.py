@@ -32,13 +32,13 @@ def plain_pca(data: Array, ranks: list[int]) -> Iterator[Array]:
     """At each rank in turn: fill the gaps, truncate the SVD, and repeat."""
     seen = np.isfinite(data)
     mean = feature_mean(data, seen)
-    estimate = np.zeros(data.shape)
+    filled, gaps = np.where(seen, data - mean, 0), np.flatnonzero(~seen)
     for rank in ranks:
-        basis = _leading(np.where(seen, data - mean, estimate), rank)
+        basis = _leading(filled, rank)
         for _ in range(_ROUNDS):
-            filled = np.where(seen, data - mean, estimate)
             basis = np.linalg.qr(filled.T @ (filled @ basis))[0]
             estimate = filled @ basis @ basis.T
+            filled.put(gaps, estimate.take(gaps))
         yield mean + estimate
 
 
@@ -46,12 +46,13 @@ def weighted_pca(data: Array, weights: Array, ranks: list[int]) -> Iterator[Arra
     """At each rank in turn, by alternating weighted least squares."""
     mean = feature_mean(data, weights)
     centred = np.nan_to_num(data - mean)
+    weighted = weights * centred
     root = np.sqrt(np.outer(weights.mean(1), weights.mean(0)))
     for rank in ranks:
         loadings = _leading(centred * root, rank)
         for _ in range(_ROUNDS):
-            scores = np.linalg.qr(_least_squares(centred, weights, np.linalg.qr(loadings)[0]))[0]
-            loadings = _least_squares(centred.T, weights.T, scores)
+            scores = np.linalg.qr(_least_squares(weighted, weights, np.linalg.qr(loadings)[0]))[0]
+            loadings = _least_squares(weighted.T, weights.T, scores)
         yield mean + scores @ loadings.T
 
 
@@ -64,12 +65,12 @@ def _leading(matrix: Array, rank: int) -> Array:
     return np.asarray(basis @ scipy.linalg.svd(matrix @ basis, full_matrices=False)[2][:rank].T)
 
 
-def _least_squares(data: Array, weights: Array, design: Array) -> Array:
-    """For each row. A slight ridge keeps a row with few entries from running wild."""
+def _least_squares(weighted: Array, weights: Array, design: Array) -> Array:
+    """For each row of data times weights. A slight ridge tames a row with few entries."""
     step, solved = max(_STACK_ENTRIES // design.shape[1] ** 2, 1), []
-    for start in range(0, len(data), step):
+    for start in range(0, len(weights), step):
         rows = slice(start, start + step)
         normal = outer_totals(weights[rows], design)
         diagonals(normal)[...] += _RIDGE * diagonals(normal).mean(1, keepdims=True) + 1e-300
-        solved.append(Cholesky(normal).solve((weights[rows] * data[rows]) @ design))
+        solved.append(Cholesky(normal).solve(weighted[rows] @ design))
     return np.concatenate(solved)

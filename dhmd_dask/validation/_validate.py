@@ -41,7 +41,8 @@ def validate(data: Any, *, hide: Any = None, **choices: Unpack[Choices]) -> xr.D
     problem = Problem.of(data, inputs)
     excerpt = Excerpt.of(problem)
     trial = _Trial(denoiser, problem, excerpt)
-    masks = trial.masks() if hide is None else {"given": _given(hide, problem.layout, excerpt)}
+    hide = problem.survey.hide if hide is None else _checked(hide, problem.layout)
+    masks = trial.masks() if hide is None else {"given": excerpt.marked(hide, problem.layout.shape)}
     report = xr.concat(
         [trial.scored(mask).expand_dims(hidden=[name]) for name, mask in masks.items()], "hidden"
     )
@@ -151,14 +152,12 @@ def _ranks(found: int, short_side: int) -> list[int]:
     return sorted({rank for rank in (1, 2, 4, 8, 16, 32, found) if 0 < rank <= max(most, 1)})
 
 
-def _given(hide: Any, layout: Layout, excerpt: Excerpt) -> Array:
+def _checked(hide: Any, layout: Layout) -> Any:
     if isinstance(hide, xr.DataArray) and set(hide.dims) == set(layout.dims):
         hide = hide.transpose(*layout.dims).data
     if getattr(hide, "shape", None) != layout.shape or hide.dtype != bool:
         raise InputError(f"hide must be a boolean array of the data's shape, {layout.shape}")
-    for axis, place in enumerate(excerpt.places):
-        hide = hide[(*[slice(None)] * axis, place)]
-    return np.asarray(hide)
+    return hide.data if isinstance(hide, xr.DataArray) else hide
 
 
 def _require_enough(hidden: Array) -> None:

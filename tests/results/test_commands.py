@@ -51,6 +51,18 @@ def test_validate_prints_the_report(dhmd, readings):
     np.testing.assert_allclose(printed, report["rms_error"].sel(estimator="filled"), rtol=1e-3)
 
 
+@pytest.mark.parametrize("source", ["held", "held.npy"])
+def test_validate_hides_what_a_variable_or_a_file_marks(dhmd, readings, source):
+    hide = np.zeros(readings.shape, bool)
+    hide[30:120:7, ::2] = True
+    np.save("held.npy", hide)
+    named = {"held": readings.copy(data=3 * hide).T} if source == "held" else {}
+    xr.Dataset({"pm": readings, **named}).to_netcdf("both.nc")
+    status, out, _ = dhmd(f"validate both.nc --hide {source} --max-components 1")
+    assert status == 0
+    assert out.startswith(f"{readings.notnull().values[hide].sum()} readings hidden")
+
+
 @pytest.mark.parametrize("flag", ["--bounds 0", "--bounds 2,1", "--use-coslat", "--area nothing"])
 def test_bad_options_are_refused_in_one_line(dhmd, readings, flag):
     status, _, error = dhmd(f"denoise in.nc out.zarr {flag}")
