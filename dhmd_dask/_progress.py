@@ -4,7 +4,7 @@ import itertools
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -12,9 +12,9 @@ from typing import Any, Literal, TypeAlias
 from dask.callbacks import Callback
 from tqdm import tqdm
 
+from dhmd_dask.engine import Progress
 from dhmd_dask.errors import InputError
 
-Progress: TypeAlias = Callable[[str, list[Any]], None]
 ProgressChoice: TypeAlias = Progress | Literal["auto"] | bool | None
 
 _SECONDS_BETWEEN_REDRAWS = 0.2

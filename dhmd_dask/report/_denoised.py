@@ -92,7 +92,7 @@ def _signal_to_noise(view: View, over: list[Hashable]) -> xr.Variable:
     ratio: xr.Variable = (anomaly**2).sum(over)
     if "noise" in found:
         ratio = ratio / (found["noise"] ** 2).sum(over).clip(1e-300)
-    return ratio.where((count > 0) & (2 * count >= count.max()))
+    return ratio.copy(data=np.where((count > 0) & (2 * count >= count.max()), ratio, np.nan))
 
 
 def _chosen_lines(view: View, along: Hashable) -> list[tuple[Index, str]]:

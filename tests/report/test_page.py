@@ -12,17 +12,10 @@ from matplotlib.text import Text
 
 import dhmd_dask
 from dhmd_dask import io, plot
-from dhmd_dask.report import Plot
 
 OPTIONAL = ("denoised", "denoised_std", "residual", "filled", "was_missing", "chi2")
 SCRIPT = "<script>alert(1)</script>"
 FORMULA = r"$\nonsense{$"
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """For tests of the words alone: painting the plots takes most of a report's time."""
-    monkeypatch.setattr(Plot, "png", lambda *_: b"undrawn")
 
 
 def report(dhmd, arguments):
@@ -37,7 +30,7 @@ def written(result, path, keep, **settings):
     io.write_dataset(kept.assign_attrs(dhmd_settings=json.dumps(settings)), path)
 
 
-def test_default_output_finds_its_input_from_any_folder(dhmd, survey, undrawn, monkeypatch):
+def test_default_output_finds_its_input_from_any_folder(dhmd, survey, monkeypatch):
     survey.to_netcdf("in.nc")
     assert dhmd("denoise in.nc out.zarr --var flux --ivar ivar --normalize")[0] == 0
     Path("elsewhere").mkdir()
@@ -49,21 +42,23 @@ def test_default_output_finds_its_input_from_any_folder(dhmd, survey, undrawn, m
     assert "No raw data" not in page
 
 
-@pytest.mark.parametrize(
-    ("keep", "n_plots", "words"),
-    [
-        ((), 4, "rebuilt from the scores"),
-        (("denoised",), 4, "Not shown: the result holds no residual, and its input could not be"),
-        (("residual",), 5, "No raw data"),
-        (("filled", "was_missing"), 5, "the data less the modes"),
-        (OPTIONAL, 5, "σ is the fitted noise"),
-    ],
-)
-def test_without_the_input_it_says_what_is_missing(dhmd, result, undrawn, keep, n_plots, words):
-    written(result, "out.nc", keep, input="gone.nc")
+def test_without_the_input_it_says_what_is_missing(dhmd, result):
+    written(result, "out.nc", [], input="gone.nc")
     page = report(dhmd, "out.nc")
-    assert page.count("<img") == n_plots
-    assert words in page
+    assert page.count("<img") == 4
+    assert "rebuilt from the scores" in page
+    assert "Not shown: the result holds no residual" in page
+    assert "gone.nc does not exist" in page
+
+
+@pytest.mark.parametrize(
+    ("keep", "raw"),
+    [(["residual"], False), (["filled", "was_missing"], True), (["denoised", "residual"], True)],
+)
+def test_any_variables_that_hold_the_data_replace_the_input(result, tmp_path, keep, raw):
+    written(result, path := tmp_path / "out.zarr", keep)
+    assert "0.9" in plot.residuals(path).axes[3].get_title("left")
+    assert ("No raw data" not in plot.denoised(path).get_supxlabel()) == raw
 
 
 def test_input_that_may_be_wrong_is_read_only_when_named(dhmd, result, survey):
@@ -77,26 +72,25 @@ def test_input_that_may_be_wrong_is_read_only_when_named(dhmd, result, survey):
     assert "fitted noise" in plot.residuals("out.zarr", "in.nc").get_supxlabel()
 
 
-def test_result_with_no_modes_or_few_variables(result, undrawn, tmp_path):
-    plot.report(result.isel(mode=[]), tmp_path / "none.html")
-    plot.report(result[["denoised"]].drop_attrs(), tmp_path / "bare.html")
-    assert (tmp_path / "none.html").read_text().count("<img") == 5
-    assert (tmp_path / "bare.html").read_text().count("Not shown: this needs") == 4
+def test_result_with_no_modes(result):
+    bare = result.isel(mode=[])
+    assert "no mode stands" in plot.spectrum(bare).axes[0].texts[0].get_text()
+    assert plot.components(bare).axes[0].get_title("left") == "Mean"
 
 
-def test_only_a_report_is_replaced_unasked(dhmd, model, undrawn):
-    model.save("model.zarr")
+def test_only_a_report_is_replaced_unasked(dhmd, result):
+    io.write_dataset(result[["column_mean"]], "out.zarr")
     Path("report.html").write_text("mine")
     for line, message in (
-        ("model.zarr report.html", "is not a report of dhmd"),
-        ("model.zarr model.zarr", "should end in .html"),
+        ("out.zarr report.html", "is not a report of dhmd"),
+        ("out.zarr out.zarr", "should end in .html"),
         ("absent.zarr new.html", "does not exist"),
         ("report.html new.html", "cannot open"),
     ):
         status, _, err = dhmd(f"report {line}")
         assert (status, message in err) == (2, True)
     assert Path("report.html").read_text() == "mine"
-    assert report(dhmd, "--overwrite model.zarr") == report(dhmd, "model.zarr")
+    assert report(dhmd, "--overwrite out.zarr") == report(dhmd, "out.zarr")
 
 
 @pytest.fixture
@@ -115,8 +109,8 @@ def test_names_in_plots_are_not_formulas(odd_names):
     assert not any(text.get_parse_math() for text in texts)
 
 
-def test_names_in_pages_are_not_markup(odd_names, survey, undrawn, tmp_path):
-    plot.report(odd_names, tmp_path / "report.html", title=SCRIPT)
+def test_names_in_pages_are_not_markup(odd_names, survey, tmp_path):
+    plot.report(odd_names[["denoised"]], tmp_path / "report.html", title=SCRIPT)
     model = dhmd_dask.Denoiser(max_components=1).fit(survey["flux"].rename(wavelength=SCRIPT))
     for html in ((tmp_path / "report.html").read_text(), model._repr_html_()):
         assert "<script" not in html
@@ -161,3 +155,10 @@ dhmd_dask.Denoiser()
 assert "matplotlib" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", check], timeout=120).returncode == 0
+
+
+def test_output_and_report_in_a_bucket(dhmd, result, s3):
+    s3.mkdir("reports")
+    io.write_dataset(result[["denoised", "residual"]], "s3://reports/out.zarr")
+    assert dhmd("report s3://reports/out.zarr s3://reports/out.html")[0] == 0
+    assert s3.cat_file("reports/out.html").count(b"<img") == 1
