@@ -70,18 +70,22 @@ class Scheduler:
         """A client whose cluster has workers, and the same `dhmd-dask` as this process."""
         from concurrent.futures import CancelledError
 
-        from distributed.client import ClosedClientError
+        import dask.config
         from distributed.comm.core import CommClosedError
         from distributed.scheduler import NoWorkerError
 
-        with self._connect() as client:
+        # Once a client has given up on its scheduler, Dask would carry on with our own threads.
+        with dask.config.set(scheduler="distributed"), self._connect() as client:
             try:
                 self._wait_for_workers(client)
                 _require_package(client)
                 yield client
             except NoWorkerError as error:
                 raise TimeoutError(f"{self.address} has lost all its workers") from error
-            except (CancelledError, ClosedClientError, CommClosedError) as error:
+            except Exception as error:
+                is_cut_off = isinstance(error, CancelledError | CommClosedError)
+                if client.status == "running" and not is_cut_off:
+                    raise
                 raise ConnectionError(
                     f"lost the scheduler at {self.address}, or it cancelled the work"
                 ) from error

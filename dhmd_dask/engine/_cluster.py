@@ -52,7 +52,12 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
             [] if steps is None else [steps.map_blocks(np.shape, meta=np.empty((0,) * steps.ndim))]
         )
         result, *ticks = persist(result, *ticks)
-    progress(label, futures_of([result, *ticks]))
+    futures = futures_of([result, *ticks])
+    progress(label, futures)
+    for future in futures:
+        if future.cancelled():
+            # This raises. A new graph would wait for ever on a client that is closing.
+            future.result()
     return result.compute()
 
 

@@ -7,8 +7,11 @@ import time
 from pathlib import Path
 
 import dask
+import pytest
 import xarray as xr
-from distributed import Client, LocalCluster, Security, get_task_stream
+from distributed import Client, LocalCluster, Security, get_client, get_task_stream
+
+from dhmd_dask.io._staging import Stage
 
 SIMULATE = "simulate a.zarr --rows 50 --columns 20"
 
@@ -106,18 +109,37 @@ def test_tls_by_options_and_by_configuration(dhmd, make_certificate):
     assert xr.load_dataset("a.zarr")["data"].shape == (50, 20)
 
 
-def test_lost_scheduler_is_reported_and_the_work_is_kept(
-    start, store, tmp_path, wait_until, free_port, monkeypatch
-):
+@pytest.fixture
+def assert_stops(dhmd, store, monkeypatch, wait_until):
+    """Run a job, and `end` its scheduler between the first two passes."""
+    write = Stage.write
+
+    def check(address, end, client_status):
+        def write_and_end(stage, name, content):
+            write(stage, name, content)
+            if name.endswith(".npz"):
+                client = get_client()
+                end()
+                wait_until(lambda: client.status in (client_status, "closed"))
+
+        monkeypatch.setattr(Stage, "write", write_and_end)
+        with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
+            status, _, err = dhmd(f"denoise {store} out.zarr --scheduler {address} --wait 600")
+        assert status == 1
+        assert re.search("dhmd: lost the scheduler.*--resume", err)
+        assert len(list(Path().glob("out.zarr.dhmd-unfinished/*.npz"))) == 1
+
+    return check
+
+
+def test_job_does_not_hang_on_a_scheduler_that_was_killed(assert_stops, start, free_port):
     address = f"127.0.0.1:{free_port()}"
     local = "--no-dashboard --dashboard-address 127.0.0.1:0"
     scheduler = start(f"dask scheduler --host {address} {local}")
     start(f"dask worker {address} --host 127.0.0.1 --nthreads 1 --no-nanny {local}")
-    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "1s")
-    job = start(f"dhmd_dask denoise {store} out.zarr --scheduler {address} --wait 600")
-    wait_until(lambda: list(tmp_path.glob("out.zarr.dhmd-unfinished/*.npz")))
-    scheduler.kill()
-    _, err = job.communicate(timeout=60)
-    assert job.returncode == 1
-    assert re.match(f"dhmd: .*{address}.*--resume", err.splitlines()[-1]), err  # Dask logs too.
-    assert list(tmp_path.glob("out.zarr.dhmd-unfinished/*.npz"))
+    assert_stops(address, scheduler.kill, "connecting")
+
+
+def test_job_does_not_go_on_by_itself_once_its_client_has_closed(assert_stops):
+    with threads() as cluster:
+        assert_stops(cluster.scheduler_address, cluster.close, "closed")
