@@ -1,6 +1,7 @@
 """The kinds of array that pass between layers."""
 
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,13 @@ class StoredArray(Protocol):
         """The shape of the smallest piece that can be read without waste."""
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array: ...
+
+
+@runtime_checkable
+class SequentialArray(Protocol):
+    """A stored array that decodes a chunk once, though successive regions share it."""
+
+    def read_each(self, regions: Sequence[tuple[slice, ...]]) -> Iterator[Array]: ...
 
 
 def column_dots(first: Array, second: Array) -> Array:

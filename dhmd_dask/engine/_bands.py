@@ -17,8 +17,9 @@ from dhmd_dask.engine._cluster import active_client, require_room
 from dhmd_dask.engine._cutter import Cutter, float_type
 from dhmd_dask.engine._plan import Chunks, Plan
 from dhmd_dask.engine._process import tuned_process
+from dhmd_dask.engine._runs import Runs
 from dhmd_dask.noise import Covariance
-from dhmd_dask.solve import Readout
+from dhmd_dask.solve import Band, Readout
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,13 @@ class Bands:
     arrays: tuple[da.Array, ...]
     """The data, then each noise array, all cut alike."""
     cutter: Cutter
+    runs: Runs | None = None
+    """If a task can read the bands for itself."""
 
     @classmethod
     def of(cls, sources: Sequence[Any], cutter: Cutter) -> "Bands":
-        return cls(
-            tuple(_cut(source, cutter.plan.chunks, cutter.label) for source in sources), cutter
-        )
+        arrays = tuple(_cut(source, cutter.plan.chunks, cutter.label) for source in sources)
+        return cls(arrays, cutter, Runs.of(sources, cutter.plan))
 
     @property
     def plan(self) -> Plan:
@@ -53,6 +55,18 @@ class Bands:
             *self.arrays,
             chunks=tuple((1,) * len(chunks) for chunks in self.plan.chunks),
             meta=np.empty((0,) * len(self.plan.chunks), object),
+            name=_unique(name),
+        )
+
+    def fold(self, function: Callable[..., Any], argument: Any, name: str) -> Any:
+        """An object array with `function(argument, bands)` for runs that cover all the bands."""
+        if self.runs is None:
+            return self.map(partial(_on_lone_band, function), argument, name)
+        return da.map_blocks(
+            partial(_on_run, function),
+            *map(_shared, (self.cutter, argument, self.runs)),
+            chunks=((1,) * len(self.runs),),
+            meta=np.empty(0, object),
             name=_unique(name),
         )
 
@@ -120,6 +134,19 @@ def _on_band(
     box = np.empty((1,) * len(block_id), object)
     with tuned_process():
         box[(0,) * box.ndim] = function(argument, cutter.band(blocks, block_id))
+    return box
+
+
+def _on_lone_band(function: Callable[..., Any], argument: Any, band: Band) -> Any:
+    return function(argument, [band])
+
+
+def _on_run(
+    function: Callable[..., Any], cutter: Cutter, argument: Any, runs: Runs, block_id: Any = None
+) -> Array:
+    box = np.empty(1, object)
+    with tuned_process():
+        box[0] = function(argument, map(cutter.band, *runs.read(block_id[0])))
     return box
 
 

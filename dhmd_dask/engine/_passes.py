@@ -1,5 +1,7 @@
 """Answer the solver's requests by reading the bands, and count the reads."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,7 +40,7 @@ class Passes:
     def summarise(self, request: Request) -> Summary:
         name = f"pass {self.count + 1}"
         pilot = None if request.model.in_sample else self._pilot
-        parts = self._bands.map(_summarise, (pilot, request), "sums")
+        parts = self._bands.fold(_summarise, (pilot, request), name.replace(" ", "_"))
         # Waiting partial sums are as long as a row, so long rows cannot afford many.
         fan_in = 2 if self._bands.plan.n_columns > _LONG_ROW else _FAN_IN
         total = parts.sum(keepdims=True, split_every=fan_in)
@@ -67,9 +69,11 @@ class Passes:
         return run(result, steps, label, self._progress)
 
 
-def _summarise(arguments: tuple[Pilot | None, Request], band: Band) -> Summary:
+def _summarise(arguments: tuple[Pilot | None, Request], bands: Iterable[Band]) -> Summary:
     pilot, request = arguments
-    return solve.summarise(band, request) if pilot is None else pilot.summarise(request, band)
+    if pilot is not None:
+        bands = chain.from_iterable(map(pilot.marked, bands))
+    return solve.summarise(bands, request)
 
 
 def _fit_pilot(boxes: list[Any], settings: Settings, n_rows: int) -> Model | None:

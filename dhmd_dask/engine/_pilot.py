@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dhmd_dask import solve
 from dhmd_dask.arrays import Array
 from dhmd_dask.engine._plan import Plan, entries
-from dhmd_dask.solve import Band, Request, Summary
+from dhmd_dask.solve import Band
 
 _BANDS, _RUNS_IN_A_BAND, _WANTED_ROWS = 4, 4, 256
 _FEWEST_ROWS = 16
@@ -34,21 +33,15 @@ class Pilot:
     def sample(self, band: Band) -> Band:
         return _subset(band, self._rows(band))
 
-    def summarise(self, request: Request, band: Band) -> Summary:
-        """The first pass. The pilot's own rows echo in its columns, and the others do not."""
+    def marked(self, band: Band) -> list[Band]:
+        """The band in parts, since the pilot's own rows echo in its columns and others do not."""
         # The echo is faint where the pilot has many more rows than columns.
-        if (
-            band.place not in self.bands
-            or self.rows_each * len(self.bands) > 2 * band.values.shape[1]
-        ):
-            return solve.summarise(band, request)
-        own = self._rows(band)
+        faint = self.rows_each * len(self.bands) > 2 * band.values.shape[1]
+        if faint or band.place not in self.bands or not len(own := self._rows(band)):
+            return [band]
         others = np.setdiff1d(np.arange(len(band.values)), own)
-        if not len(own):
-            return solve.summarise(band, request)
-        fitted = replace(request, model=replace(request.model, in_sample=True))
-        summary = solve.summarise(_subset(band, own), fitted)
-        return summary + solve.summarise(_subset(band, others), request) if len(others) else summary
+        parts = [replace(_subset(band, own), in_pilot=True)]
+        return [*parts, _subset(band, others)] if len(others) else parts
 
     def _rows(self, band: Band) -> Array:
         """A few runs of consecutive rows, since neighbours show whether the noise is correlated."""

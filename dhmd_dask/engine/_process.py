@@ -52,8 +52,8 @@ def _reusing_memory() -> Iterator[None]:
         yield
         return
     mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_TRIM_THRESHOLD, 2**26)
-    mallopt(_M_MMAP_THRESHOLD, 2**24)
+    mallopt(_M_TRIM_THRESHOLD, 2**27)
+    mallopt(_M_MMAP_THRESHOLD, 2**25)
     try:
         yield
     finally:

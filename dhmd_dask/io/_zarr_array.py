@@ -5,7 +5,8 @@ import gzip
 import itertools
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from dhmd_dask.errors import InputError
 from dhmd_dask.io._file_array import whole_region
 from dhmd_dask.io._packing import packing_of, unpack, unpacked_dtype
 from dhmd_dask.io._zarr_chunks import ChunkFiles
+from dhmd_dask.io._zarr_streams import ChunkStreams
 
 # Other OSErrors are the machine's or the network's, and must leave a job to be resumed.
 _DECODING_ERRORS = (RuntimeError, ValueError, EOFError, gzip.BadGzipFile, zlib.error)
@@ -36,26 +38,50 @@ class ZarrArray:
         self.chunks: tuple[int, ...] = tuple(map(min, array.chunks, array.shape))
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array:
+        return self._read(region, None)
+
+    def read_each(self, regions: Sequence[tuple[slice, ...]]) -> Iterator[Array]:
+        if self._files is None:
+            yield from map(self.__getitem__, regions)
+            return
+        with closing(ChunkStreams(self._files)) as streams:
+            for region in regions[:-1]:
+                yield self._read(region, streams)
+            last = self._read(regions[-1], streams)
+            for index in streams.unfinished:
+                with self._naming(index):
+                    streams.finish(index)
+        yield last
+
+    def _read(self, region: tuple[slice, ...], streams: ChunkStreams | None) -> Array:
         region = whole_region(region, self.shape)
         spans = [range(size)[part] for part, size in zip(region, self.shape, strict=True)]
         if self._files is not None and all(span.step == 1 for span in spans):
-            block = self._read_files(self._files, spans)
+            block = self._read_files(self._files, spans, streams)
         else:
             block = self._read_through_zarr(region, spans)
         return np.asarray(unpack(block, self._packing))
 
-    def _read_files(self, files: ChunkFiles, spans: list[range]) -> Array:
+    def _read_files(
+        self, files: ChunkFiles, spans: list[range], streams: ChunkStreams | None
+    ) -> Array:
         block = np.empty([len(span) for span in spans], files.dtype)
         spare = np.empty(files.shape, files.dtype)  # It takes no memory until it is written.
         for index, in_block, in_chunk in _overlaps(spans, files.shape):
             target = block[in_block] if in_block else block
-            in_place = target.shape == files.shape and target.flags.c_contiguous
-            try:
-                files.read_into(index, target if in_place else spare)
-            except _DECODING_ERRORS as error:
-                raise self._unreadable(index, error) from error
-            if not in_place:
-                target[...] = spare[in_chunk]
+            with self._naming(index):
+                if target.shape == files.shape and target.flags.c_contiguous:
+                    files.read_into(index, target)
+                elif (
+                    streams
+                    and len(target) < len(spare)
+                    and streams.serves(index, in_chunk[0].start)
+                ):
+                    streams.read_into(index, in_chunk[0].start, spare[: len(target)])
+                    target[...] = spare[: len(target), *in_chunk[1:]]
+                else:
+                    files.read_into(index, spare)
+                    target[...] = spare[in_chunk]
         return block
 
     def _read_through_zarr(self, region: tuple[slice, ...], spans: list[range]) -> Array:
@@ -68,10 +94,8 @@ class ZarrArray:
         except _DECODING_ERRORS:
             # zarr does not say which file failed, so try them one at a time.
             for index in indices:
-                try:
+                with self._naming(index):
                     self._array.blocks[index]
-                except _DECODING_ERRORS as error:
-                    raise self._unreadable(index, error) from error
             raise
 
     def _refuse_empty_shards(self, indices: list[tuple[int, ...]]) -> None:
@@ -82,6 +106,13 @@ class ZarrArray:
                 path = store.root / self._array.path / self._array.metadata.encode_chunk_key(index)
                 if path.exists() and path.stat().st_size == 0:
                     raise self._unreadable(index, "the file is empty")
+
+    @contextmanager
+    def _naming(self, index: tuple[int, ...]) -> Iterator[None]:
+        try:
+            yield
+        except _DECODING_ERRORS as error:
+            raise self._unreadable(index, error) from error
 
     def _unreadable(self, index: tuple[int, ...], error: object) -> InputError:
         return InputError(

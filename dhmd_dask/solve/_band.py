@@ -11,7 +11,7 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.noise import BlockDiagonal, Covariance
 from dhmd_dask.noise._neighbours import LAGS
 
-_SLAB_ENTRIES, _LARGEST_SLAB = 2**20, 2**22
+_SLAB_ENTRIES, _LARGEST_SLAB = 2**20, 2**23
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Band:
     """Of these rows' noise, if it is correlated. Its diagonal is in `ivar` too."""
     start: int = 0
     """The place of the first row among all rows, if they are correlated."""
+    in_pilot: bool = False
+    """Whether these rows were in the pilot sample, and so echo in its columns."""
 
     @classmethod
     def stacked(cls, bands: Sequence["Band"]) -> "Band":
@@ -65,7 +67,7 @@ class Band:
     def slabs(self, slots: int, *, correlated: bool) -> Iterator["Band"]:
         """Pieces that stay in the processor's cache, yet outweigh the sums that they add to."""
         n, d = self.values.shape
-        least = max(4 * slots + 16, 3 * LAGS * math.prod(self.row_shape[1:]))
+        least = max(8 * slots + 16, 3 * LAGS * math.prod(self.row_shape[1:]))
         height = max(_SLAB_ENTRIES // max(d, slots**2 // 2), min(least, _LARGEST_SLAB // d), 1)
         if correlated and self.covariance:
             yield self

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dhmd_dask.arrays import Array, column_dots
+from dhmd_dask.arrays import Array
 from dhmd_dask.noise._neighbours import LAGS, Correlation
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive
@@ -158,19 +158,21 @@ def _side(
     n, residual = len(residual), residual if sizes is None else residual * sizes
     products, pairs = np.zeros((2, len(shape), LAGS + 1))
     slot_products = np.zeros((len(shape), LAGS + 1, factor.shape[1]))
-    turned = factor @ absorbed
+    # With each slot's values together in memory, the sums below are plain inner products.
+    factor, turned = np.ascontiguousarray(factor.T), absorbed @ factor.T
     for axis in range(len(shape)):
         stride = math.prod(shape[axis + 1 :])
         length = n // stride if axis == 0 else min(shape[axis], n // stride)
         for lag in range(LAGS + 1 if length > 2 * LAGS else 0):
             shift = lag * stride
             early, late = slice(n - shift), slice(shift, None)
-            products[axis, lag] = _lagged(residual, shift) + np.vdot(turned[early], factor[late])
+            put_back = np.vecdot(turned[:, early], factor[:, late]).sum()
+            products[axis, lag] = _lagged(residual, shift) + put_back
             terms = residual.size - shift * _step(residual)
             share = 1.0 if sizes is None else _lagged(sizes, shift) / terms
             pairs[axis, lag] = residual.size * (1 - lag / length) * share
-            slot_products[axis, lag] = column_dots(factor[early], factor[late])
-    return Lags(products, pairs, slot_products, column_dots(turned, factor).clip(0))
+            slot_products[axis, lag] = np.vecdot(factor[:, early], factor[:, late])
+    return Lags(products, pairs, slot_products, np.vecdot(turned, factor).clip(0))
 
 
 def _lagged(lines: Array, shift: int) -> float:

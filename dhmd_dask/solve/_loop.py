@@ -39,7 +39,7 @@ class InMemory:
     band: Band
 
     def summarise(self, request: Request) -> Summary:
-        return summarise(self.band, request)
+        return summarise([self.band], request)
 
 
 def fit_in_memory(band: Band, settings: Settings, effort: Effort = IN_MEMORY) -> Fit:

@@ -10,8 +10,9 @@ import numpy as np
 
 from dhmd_dask.arrays import Array, column_medians
 from dhmd_dask.solve._evidence import Evidence
+from dhmd_dask.solve._frame import Frame
 from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._slab import Slab, row_totals
+from dhmd_dask.solve._slab import Slab, row_totals, strips
 from dhmd_dask.solve._stacks import outer_totals
 
 THRESHOLD = 8.0
@@ -42,33 +43,48 @@ def too_many(count: Array, expected: Array | float) -> Array:
     return count >= 5 + 4 * expected
 
 
-def set_aside(slab: Slab, squares: Array, model: Model) -> tuple[Outliers, Array]:
+def suspects(slab: Slab) -> Array:
+    """The rows whose residual may hold an outlier."""
+    weights, (total, peak) = slab.weights, _magnitudes(slab)
+    rough = total / np.maximum(weights.count, 1) / _MEAN_DEVIATION
+    level = _tempered(rough, weights.count, weights.row, slab.frame)
+    # In a short row an outlier inflates the level that it is judged by.
+    suspicion = np.interp(weights.count, [100, 1000], [0.7, 0.9]) * THRESHOLD
+    return np.flatnonzero(peak > suspicion * level)
+
+
+def set_aside(slab: Slab, model: Model) -> tuple[Outliers, Array]:
     """Refit rows without their outliers, and return how each row's scores move.
 
-    The slab's residual and its weighted `squares` are updated, and are zero at an outlier.
+    The slab's residual is updated, and is zero at an outlier.
     """
     residual, weights = slab.values, slab.weights
     moves = np.zeros((len(residual), model.slots))
-    magnitude = np.abs(residual) if weights.entry is None else np.sqrt(squares)
-    rough = row_totals(magnitude) / np.maximum(weights.count, 1) / _MEAN_DEVIATION
-    level = _tempered(rough, weights.count, weights.row, model)
-    # In a short row an outlier inflates the level that it is judged by.
-    suspicion = np.interp(weights.count, [100, 1000], [0.7, 0.9]) * THRESHOLD
-    suspects = np.flatnonzero(magnitude.max(1) > suspicion * level)
-    if not len(suspects):
+    if not len(rows := suspects(slab)):
         return Outliers.none(weights.width), moves
 
-    entry = weights.of_rows(suspects)
-    flagged, shift, current = _judged(slab, suspects, entry, model)
+    entry = weights.of_rows(rows)
+    flagged, shift, current = _judged(slab, rows, entry, model)
     extremes = np.array([flagged.sum(0), flagged[flagged.sum(1) > 1].sum(0)], np.int32)
-    flagged[too_many(flagged.sum(1), model.extreme_rate * weights.count[suspects])] = False
+    flagged[too_many(flagged.sum(1), model.extreme_rate * weights.count[rows])] = False
     row, column = np.nonzero(flagged)
-    outliers = Outliers(suspects[row], column, np.sign(current[row, column]), extremes)
+    outliers = Outliers(rows[row], column, np.sign(current[row, column]), extremes)
     current[row, column] = 0
     hit = np.unique(row)
-    residual[suspects[hit]], squares[suspects[hit]] = current[hit], current[hit] ** 2 * entry[hit]
-    moves[suspects[hit]] = shift[hit]
+    residual[rows[hit]] = current[hit]
+    moves[rows[hit]] = shift[hit]
     return outliers, moves
+
+
+def _magnitudes(slab: Slab) -> tuple[Array, Array]:
+    """The sum and the largest of each row's weighted absolute residuals."""
+    entry, (total, peak) = slab.weights.entry, np.empty((2, len(slab.values)))
+    for rows in strips(slab.values):
+        size = np.abs(slab.values[rows])
+        if entry is not None:
+            size *= np.sqrt(entry[rows])
+        total[rows], peak[rows] = row_totals(size), size.max(1)
+    return total, peak
 
 
 def _judged(slab: Slab, rows: Array, entry: Array, model: Model) -> tuple[Array, Array, Array]:
@@ -84,7 +100,9 @@ def _judged(slab: Slab, rows: Array, entry: Array, model: Model) -> tuple[Array,
         size = np.abs(current[active]) * root[active]
         size *= np.where(flagged[active], pull[active], 1 / pull[active])
         typical = column_medians(size.T, entry[active].T > 0) / _MEDIAN_DEVIATION
-        size /= THRESHOLD * _tempered(typical, count[active] / 3, stated[active], model)[:, None]
+        size /= (
+            THRESHOLD * _tempered(typical, count[active] / 3, stated[active], slab.frame)[:, None]
+        )
         verdict = size > 1
         verdict[:, model.featured_columns] = False
         # A wild value hides its own size, by inflating the level until it is left out.
@@ -104,12 +122,12 @@ def _judged(slab: Slab, rows: Array, entry: Array, model: Model) -> tuple[Array,
     return flagged, shift, current
 
 
-def _tempered(deviation: Array, count: Array, stated: Array, model: Model) -> Array:
+def _tempered(deviation: Array, count: Array, stated: Array, frame: Frame) -> Array:
     """A row's own noise level, pulled toward the others' in ratio, as it may be corrupt."""
-    prior = model.row_population.noise
+    prior = frame.model.row_population.noise
     share = prior.weight / (prior.weight + count)
     expected = np.sqrt(prior.mean / stated)
-    floor = np.sqrt(np.mean(model.floor * model.column_precision))
+    floor = np.sqrt(frame.floor)
     tempered = expected**share * deviation ** (1 - share)
     return np.asarray(
         np.maximum(np.maximum(tempered, floor), deviation * np.minimum(count / 100, 0.7))

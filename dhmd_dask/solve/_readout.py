@@ -12,6 +12,7 @@ from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._calibration import clear_level, signal_share
 from dhmd_dask.solve._entries import Entries
 from dhmd_dask.solve._evidence import Evidence
+from dhmd_dask.solve._frame import Frame
 from dhmd_dask.solve._model import Lines, Model, Side
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
 from dhmd_dask.solve._slab import Slab
@@ -141,8 +142,9 @@ class Readout:
         model, start = self.model, 0
         if not (alive := model.columns.count > 0).all():
             band = replace(band, ivar=(*band.ivar, alive[None]))
+        frame = Frame(model, band.values.dtype)
         for rows in band.slabs(model.slots, correlated=model.row_spectrum is not None):
-            slab, stop, known = Slab.of(rows, model), start + len(rows.values), None
+            slab, stop, known = Slab.of(rows, frame), start + len(rows.values), None
             if self.means is not None:
                 known = self.means[band.start + start : band.start + stop].copy()
                 known[:, :1] -= slab.anchor[:, None]

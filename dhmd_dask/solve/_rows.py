@@ -8,12 +8,14 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._holes import fill_holes
 from dhmd_dask.solve._model import Lines, Model
-from dhmd_dask.solve._outliers import Outliers, set_aside
-from dhmd_dask.solve._slab import Slab, Weights, product, row_totals
+from dhmd_dask.solve._outliers import Outliers, set_aside, suspects
+from dhmd_dask.solve._slab import Slab, Weights, product
 from dhmd_dask.solve._stacks import apply, diagonals, outer_totals, quadratic
 
 _SWEEPS = 2
 _WIDE_PRIOR = 10
+_LEAST_REMAINDER = 1e4
+"""Of a difference of squares, in units of their rounding."""
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,24 @@ class _LeastSquares:
 def solve_rows(slab: Slab, model: Model, known_mean: Array | None = None) -> SolvedRows:
     """Leaves the residual in the slab. `known_mean` stands for the posterior mean, if given."""
     weights = slab.weights
-    signal = _signal(slab)
-    typical = float(np.median(weights.row)) / model.row_population.noise.mean
-    field = product(weights.times(slab.values), slab.design)
-    field -= signal[:, : model.free("row").start].sum(1).T
-    evidence = Evidence(model, "row", signal, _reaction(weights, model), field, typical)
+    evidence = _plain_evidence(slab, model)
     # Least squares comes first because it needs no noise level, and leaves a small residual.
-    least = _least_squares(slab, model, evidence)
+    mean = evidence.least_squares(
+        len(slab.values), float(np.exp(model.row_population.scale.intercept))
+    )
     correlated = bool(model.column_covariance or slab.covariance)
+    taken = np.zeros_like(mean)
+    if not correlated and (least := _if_clean(slab, model, evidence, mean)):
+        solved = _sweep(evidence, model, weights, least, known_mean)
+        slab.subtract(taken := solved.lines.mean)
+        if not (model.robust and len(suspects(slab))):
+            return solved
+    slab.subtract(mean - taken)
+    least = _without_outliers(slab, model, evidence, mean)
     if correlated:
         weights = Weights(weights.row * weights.usual, None, weights.width, weights.dtype)
         least = _completed(slab, model, evidence, least)
-        evidence = _correlated_evidence(slab, weights, model, least.mean, typical)
+        evidence = _correlated_evidence(slab, model, least.mean, evidence.typical)
     solved = _sweep(evidence, model, weights, least, known_mean)
     slab.subtract(solved.lines.mean - least.mean)
     if not correlated:
@@ -73,36 +81,49 @@ def solve_rows(slab: Slab, model: Model, known_mean: Array | None = None) -> Sol
     return solved
 
 
-def _signal(slab: Slab) -> Array:
-    if slab.weights.entry is None:
-        return (slab.design.T @ slab.design)[:, :, None]
-    return outer_totals(slab.weights.entry, slab.design)
-
-
-def _reaction(weights: Weights, model: Model) -> Array:
-    spread, precision = model.columns.spread, model.column_precision * (model.columns.count > 0)
-    if not model.in_sample:
-        return np.zeros((model.slots, model.slots, 1))
+def _plain_evidence(slab: Slab, model: Model) -> Evidence:
+    weights, frame = slab.weights, slab.frame
+    typical = float(np.median(weights.row)) / model.row_population.noise.mean
+    field = product(weights.times(slab.values), frame.design_in(weights.dtype))
     if weights.entry is None:
-        return spread.reaction(precision)[:, :, None]
-    return spread.totals(weights.entry, precision)
+        evidence = frame.evidence(field, typical, in_sample=slab.in_sample)
+    else:
+        reaction = frame.reaction(in_sample=False)
+        if slab.in_sample:
+            reaction = model.columns.spread.totals(weights.entry, frame.precision)
+        signal = outer_totals(weights.entry, frame.design)
+        evidence = Evidence(model, "row", signal, reaction, field, typical)
+    field -= evidence.signal[:, : model.free("row").start].sum(1).T
+    return evidence
 
 
-def _least_squares(slab: Slab, model: Model, evidence: Evidence) -> _LeastSquares:
+def _if_clean(slab: Slab, model: Model, evidence: Evidence, mean: Array) -> _LeastSquares | None:
+    """Least squares without forming its residual, which saves one product in four."""
+    if model.robust and model.extreme_rate:
+        return None
+    weights, pinned = slab.weights, model.free("row").start
+    field = evidence.field + evidence.signal[:, :pinned].sum(1).T
+    total = weights.row_squares(slab.values)
+    squares = total - np.vecdot(mean, 2 * field - apply(evidence.signal, mean))
+    if (squares < _LEAST_REMAINDER * np.finfo(weights.dtype).eps * total).any():
+        return None
+    squares = weights.row * (squares + slab.frame.floor * weights.total)
+    return _LeastSquares(mean, squares, weights.count, Outliers.none(weights.width))
+
+
+def _without_outliers(slab: Slab, model: Model, evidence: Evidence, mean: Array) -> _LeastSquares:
     """Also brings the evidence to what it would be if each outlier lay on the fit."""
     weights, n = slab.weights, len(slab.values)
-    mean = evidence.least_squares(n, float(np.exp(model.row_population.scale.intercept)))
-    slab.subtract(mean)
-    squares, outliers = weights.squares(slab.values), Outliers.none(weights.width)
+    outliers = Outliers.none(weights.width)
     if model.robust:
-        outliers, shift = set_aside(slab, squares, model)
+        outliers, shift = set_aside(slab, model)
         if len(outliers.row):
             mean += shift
             hit, pinned = np.unique(outliers.row), model.free("row").start
             evidence.field[hit] = apply(evidence.signal[:, pinned:], mean[:, pinned:])[hit]
-    floor = np.mean(model.floor * model.column_precision) * weights.total
+    squares = weights.row_squares(slab.values) + slab.frame.floor * weights.total
     count = weights.count - np.bincount(outliers.row, minlength=n)
-    return _LeastSquares(mean, weights.row * (row_totals(squares) + floor), count, outliers)
+    return _LeastSquares(mean, weights.row * squares, count, outliers)
 
 
 def _completed(slab: Slab, model: Model, plain: Evidence, least: _LeastSquares) -> _LeastSquares:
@@ -123,15 +144,12 @@ def _completed(slab: Slab, model: Model, plain: Evidence, least: _LeastSquares) 
     return replace(least, mean=mean)
 
 
-def _correlated_evidence(
-    slab: Slab, weights: Weights, model: Model, fitted: Array, typical: float
-) -> Evidence:
+def _correlated_evidence(slab: Slab, model: Model, fitted: Array, typical: float) -> Evidence:
     """Generalised least squares."""
-    filters = model.decorrelated(slab.design)
+    filters, free = slab.frame.filters, model.free("row")
     signal = slab.design.T @ filters
-    free = model.free("row")
     field = product(slab.values, filters) + fitted[:, free] @ signal[free]
-    reaction = _reaction(weights, model)
+    reaction = slab.frame.reaction(in_sample=slab.in_sample)
     return Evidence(model, "row", signal[:, :, None], reaction, field, typical, slab.covariance)
 
 

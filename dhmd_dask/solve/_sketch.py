@@ -1,8 +1,6 @@
 """Sums over a band of its residual in one view."""
 
-import operator
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 
@@ -10,6 +8,7 @@ from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._census import Additive, Histogram
 from dhmd_dask.solve._gram import Gram
+from dhmd_dask.solve._local_filter import filtered
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._outliers import THRESHOLD
 from dhmd_dask.solve._rows import SolvedRows
@@ -18,7 +17,6 @@ from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View
 
 _ORDINARY_STEP = 32
-_SOLVED_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -45,17 +43,19 @@ class Sketcher:
         self._view, self._model = view, model
         self._columns = slice(None) if view.columns is None else view.columns
         self._gram = Gram()
-        self._parts: list[Sketch] = []
+        self._total: Sketch | None = None
 
     def add(self, slab: Slab, solved: SolvedRows) -> None:
         scores = solved.lines.mean[:, int(self._model.offset == "row") :]
         if slab.covariance:
-            self._parts.append(self._correlated(slab, solved, scores, slab.covariance))
+            part = self._correlated(slab, solved, scores, slab.covariance)
         else:
-            self._parts.append(self._independent(slab, solved, scores))
+            part = self._independent(slab, solved, scores)
+        self._total = part if self._total is None else self._total + part
 
     def sketch(self) -> Sketch:
-        return replace(reduce(operator.add, self._parts), gram=self._gram)
+        assert self._total is not None
+        return replace(self._total, gram=self._gram)
 
     def _independent(self, slab: Slab, solved: SolvedRows, scores: Array) -> Sketch:
         view, weights, lines = self._view, solved.weights, solved.lines
@@ -89,7 +89,9 @@ class Sketcher:
         columns = self._view.columns
         if columns is None:
             return matrix[index]
-        return matrix.take(columns, axis=1)[index]
+        if len(columns) * len(matrix) < len(index) * matrix.shape[1]:
+            return matrix.take(columns, axis=1, mode="clip")[index]
+        return matrix[index].take(columns, axis=1, mode="clip")
 
     def _put_outliers(self, rows: Array, solved: SolvedRows, index: Array) -> None:
         """At the threshold a lone outlier is harmless, and many in one column make a component."""
@@ -114,18 +116,14 @@ class Sketcher:
 
         image = np.zeros(())
         if view.probe is None:
-            whole = np.empty(rows.shape, np.float32, order="F")
-            step = max(_SOLVED_AT_ONCE // len(rows), 1)
-            for start in range(0, rows.shape[1], step):
-                whole[:, start : start + step] = scaled(rows[:, start : start + step])
-            self._gram.extend(whole)
+            self._gram.extend(filtered(scaled, rows))
         else:
             image = product(rows.T, scaled(scaled(product(rows, view.probe))))
         signal = correlated_signal(self._model, len(rows), level)
         expected = np.full(rows.shape[1], signal.counts @ view.row_weight(signal.means))
-        filtered = scaled(scaled(scores))
-        cross = product(rows.T, filtered)
-        return Sketch(image, expected, expected, cross, scores.T @ filtered, signal, Gram())
+        weighted = scaled(scaled(scores))
+        cross = product(rows.T, weighted)
+        return Sketch(image, expected, expected, cross, scores.T @ weighted, signal, Gram())
 
 
 def correlated_signal(model: Model, n_rows: int, level: float) -> Histogram:

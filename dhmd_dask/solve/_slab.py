@@ -1,6 +1,6 @@
 """Rows of a band in units of their columns' noise, with the weight of each entry."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
@@ -10,12 +10,14 @@ from scipy.linalg.blas import get_blas_funcs
 from dhmd_dask.arrays import Array, column_medians
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._band import Band
+from dhmd_dask.solve._frame import Frame
 from dhmd_dask.solve._model import Model
 
 _SINGLE_PRECISION_RANGE = 1e4
 _TAME, _WILDEST = 1e5, 1e11
 """In standard deviations."""
 _PSEUDO_COUNTS = 2
+_STRIP_ENTRIES = 2**16
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class Weights:
     dtype: np.dtype[Any]
 
     @classmethod
-    def of(cls, band: Band, model: Model) -> "Weights":
-        (n, d), dtype = band.values.shape, np.dtype(model.dtype)
+    def of(cls, band: Band, model: Model, dtype: np.dtype[Any]) -> "Weights":
+        n, d = band.values.shape
         row, column, entries = np.ones(n), 1 / model.stated, []
         for factor in band.ivar:
             if factor.dtype == bool and factor.all():
@@ -76,12 +78,11 @@ class Weights:
         """The mean of `entry` over each row's observed entries."""
         return np.where(self.count > 0, self.total / np.maximum(self.count, 1), 1)
 
-    def times(self, values: Array, out: Array | None = None) -> Array:
-        return values if self.entry is None else np.multiply(values, self.entry, out=out)
+    def times(self, values: Array) -> Array:
+        return values if self.entry is None else np.asarray(values * self.entry)
 
-    def squares(self, values: Array) -> Array:
-        squares = np.square(values)
-        return self.times(squares, out=squares)
+    def row_squares(self, values: Array) -> Array:
+        return np.asarray(np.vecdot(self.times(values), values), float)
 
     def masked(self, values: Array, out: Array | None = None) -> Array:
         return values if self.seen is None else np.multiply(values, self.seen, out=out)
@@ -102,31 +103,31 @@ class Weights:
 class Slab:
     values: Array
     """The data less a rough mean. Solving turns them into the residual, in place."""
-    design: Array
-    """The columns' means, in the same units and less the same rough mean."""
+    frame: Frame
     anchor: Array
     """Each row's rough mean, where rows have one."""
     weights: Weights
     covariance: Covariance | None
+    in_sample: bool
+    """Whether these rows helped to fit the columns."""
 
     @classmethod
-    def of(cls, band: Band, model: Model) -> "Slab":
-        slab = cls._of(band, model, wild=False)
-        if slab.values.max() < _TAME and slab.values.min() > -_TAME:
-            return slab
+    def of(cls, band: Band, frame: Frame) -> "Slab":
+        slab = cls._of(band, frame, wild=False)
+        values = slab.values
+        with np.errstate(over="ignore", invalid="ignore"):
+            if np.vdot(values, values) < _TAME**2 or -_TAME < values.min() <= values.max() < _TAME:
+                return slab
         # An unmarked fill value must not round away the rest of its row before it is set aside.
-        slab = cls._of(band, replace(model, dtype="float64"), wild=True)
+        slab = cls._of(band, frame, wild=True)
         slab.values.clip(-_WILDEST, _WILDEST, out=slab.values)
         return slab
 
     @classmethod
-    def _of(cls, band: Band, model: Model, *, wild: bool) -> "Slab":
-        values, design, weights = band.values, model.columns.mean.copy(), Weights.of(band, model)
-        anchor: Array = np.zeros((1, 1), values.dtype)
-        if model.offset == "column":
-            anchor = design[None, :, 0].astype(values.dtype)
-            design[:, 0] -= anchor[0]
-        elif model.offset == "row" and wild:
+    def _of(cls, band: Band, frame: Frame, *, wild: bool) -> "Slab":
+        values, model, anchor = band.values, frame.model, frame.anchor
+        weights = Weights.of(band, model, np.dtype("float64" if wild else model.dtype))
+        if model.offset == "row" and wild:
             seen = np.broadcast_to(band.observed(), values.shape)
             anchor = column_medians(values.T, seen.T).astype(values.dtype)[:, None]
         elif model.offset == "row":
@@ -134,18 +135,22 @@ class Slab:
             anchor = rough.astype(values.dtype)[:, None]
         # In the data's own precision this is exact for small variations about a large offset.
         scaled = np.subtract(values, anchor, dtype=np.result_type(values, weights.dtype), order="C")
-        root = np.sqrt(model.column_precision)
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled *= root.astype(scaled.dtype)
+            scaled *= frame.root.astype(scaled.dtype)
             scaled = weights.masked(scaled, out=scaled).astype(weights.dtype, copy=False)
         row_anchor = anchor[:, 0].astype(float) * (model.offset == "row")
-        design *= root[:, None]
-        return cls(scaled, design, row_anchor, weights, band.covariance)
+        in_sample = model.in_sample or band.in_pilot
+        return cls(scaled, frame, row_anchor, weights, band.covariance, in_sample)
+
+    @property
+    def design(self) -> Array:
+        return self.frame.design
 
     def subtract(self, scores: Array) -> None:
         if scores.size:
             gemm = get_blas_funcs("gemm", [self.values])
-            gemm(-1, self.design, scores.T, 1, self.values.T, overwrite_c=True)
+            design = self.frame.design_in(self.values.dtype)
+            gemm(-1, design.T, scores.T, 1, self.values.T, trans_a=True, overwrite_c=True)
 
 
 def product(matrix: Array, thin: Array) -> Array:
@@ -153,8 +158,14 @@ def product(matrix: Array, thin: Array) -> Array:
     return np.asarray((matrix @ thin.astype(matrix.dtype, copy=False)).astype(float, copy=False))
 
 
+def strips(matrix: Array) -> list[slice]:
+    """Runs of rows so short that a temporary stays in the processor's own cache."""
+    height = max(_STRIP_ENTRIES // matrix.shape[1], 1)
+    return [slice(start, start + height) for start in range(0, len(matrix), height)]
+
+
 def row_totals(matrix: Array) -> Array:
-    return product(matrix, np.ones(matrix.shape[1]))
+    return product(matrix, np.ones(matrix.shape[1], matrix.dtype))
 
 
 def column_totals(per_row: Array, matrix: Array) -> Array:

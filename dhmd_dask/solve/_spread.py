@@ -48,7 +48,9 @@ class Spread:
 
     def total(self, weights: Array) -> Array:
         """Σ_i weights_i C_i."""
-        return self._expanded((self.core @ weights.astype(self.core.dtype))[..., None])[:, :, 0]
+        core = self.core @ weights.astype(self.core.dtype, copy=False)
+        turned = self.basis * core if self._shares_axes else self.basis @ core
+        return np.asarray(turned @ self.basis.T)
 
     def reaction(self, precision: Array) -> Array:
         """R: the covariances summed under the noise precision."""
@@ -64,9 +66,9 @@ class Spread:
             core = stacks.unpacked(
                 triangles.astype(weights.dtype, copy=False) @ weights.T, len(self.core)
             )
-            return self._expanded(core)
+            return stacks.congruent(self.basis, core)
         else:
-            triangles = stacks.packed(self._expanded(self.core)) * scale
+            triangles = stacks.packed(stacks.congruent(self.basis, self.core)) * scale
         return stacks.unpacked(triangles.astype(weights.dtype) @ weights.T, len(self.basis))
 
     def variances(self) -> Array:
@@ -90,8 +92,3 @@ class Spread:
     @property
     def _shares_axes(self) -> bool:
         return self.core.ndim == 2
-
-    def _expanded(self, core: Array) -> Array:
-        if core.ndim == 2:
-            return np.asarray((self.basis[:, None] * self.basis) @ core)
-        return stacks.congruent(self.basis, core)

@@ -1,14 +1,16 @@
 """One pass over a band: solve its rows, and fold them into sums for the columns."""
 
 import operator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, partial
 
 import numpy as np
 
 from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive, Census
+from dhmd_dask.solve._frame import Frame
 from dhmd_dask.solve._lags import Texture
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
@@ -77,13 +79,34 @@ class Summary:
         )
 
 
-def summarise(band: Band, request: Request) -> Summary:
-    model = request.model
-    sketchers = [Sketcher(view, model) for view in request.views]
-    textures: list[Texture] = []
+def summarise(bands: Iterable[Band], request: Request) -> Summary:
+    fold = _Fold(request)
+    for band in bands:
+        fold.add(band)
+        del band  # So that it is gone before the next is read.
+    return fold.summary()
 
-    def fold(rows: Band) -> Sums:
-        slab = Slab.of(rows, model)
+
+class _Fold:
+    def __init__(self, request: Request) -> None:
+        self._model = request.model
+        self._frame = cache(partial(Frame, request.model))
+        self._sketchers = [Sketcher(view, request.model) for view in request.views]
+        self._sums: Sums | None = None
+        self._texture: Texture | None = None
+
+    def add(self, band: Band) -> None:
+        for rows in band.slabs(self._model.slots, correlated=self._model.row_spectrum is not None):
+            sums = self._solved(rows)
+            self._sums = sums if self._sums is None else self._sums + sums
+
+    def summary(self) -> Summary:
+        assert self._sums is not None
+        assert self._texture is not None
+        return Summary(self._sums, self._texture, tuple(s.sketch() for s in self._sketchers))
+
+    def _solved(self, rows: Band) -> Sums:
+        model, slab = self._model, Slab.of(rows, self._frame(rows.values.dtype))
         data_moments = _data_moments(slab.values)
         solved = solve_rows(slab, model)
         if len(solved.outliers.row):
@@ -92,17 +115,12 @@ def summarise(band: Band, request: Request) -> Summary:
                 solved.lines.mean[:, slots], slab.design[:, slots].T, dtype=slab.values.dtype
             )
             data_moments = _data_moments(slab.weights.masked(slab.values + signal))
-        for sketcher in sketchers:
+        for sketcher in self._sketchers:
             sketcher.add(slab, solved)
-        # One slab of each band measures correlation well enough.
-        if not textures or not textures[0].moments[0]:
-            textures[:] = [Texture.of(rows, slab.values, solved, model)]
+        # One slab of each task measures correlation well enough.
+        if self._texture is None or not self._texture.moments[0]:
+            self._texture = Texture.of(rows, slab.values, solved, model)
         return _column_sums(slab, solved, model, data_moments, _flux(rows, slab, model))
-
-    slabs = band.slabs(model.slots, correlated=model.row_spectrum is not None)
-    sums = reduce(operator.add, map(fold, slabs))
-    sketches = tuple(sketcher.sketch() for sketcher in sketchers)
-    return Summary(sums, textures[0], sketches)
 
 
 def _data_moments(values: Array) -> Array:
@@ -115,11 +133,6 @@ def _flux(rows: Band, slab: Slab, model: Model) -> Array:
         return np.zeros(3)
     residual = slab.weights.masked(slab.values).sum(0, dtype=float) @ model.column_precision**-0.5
     return np.array([rows.values.sum(dtype=float), np.abs(rows.values).sum(dtype=float), residual])
-
-
-def _observed(slab: Slab, solved: SolvedRows, squares: Array) -> Array:
-    """Without the holes that a correlated fit has filled."""
-    return squares if solved.weights is slab.weights else slab.weights.masked(squares, out=squares)
 
 
 def _whitened(slab: Slab, precision: Array, model: Model) -> Array:
@@ -165,12 +178,19 @@ def _column_sums(
     outliers = np.bincount(solved.outliers.column, minlength=weights.width).astype(np.int32)
     count = len(mean) if seen is None else column_totals(np.ones(len(mean)), seen)
     relative = alive / lines.scale
+    whitened = _whitened(slab, solved.precision, model)
+    scaled = weights.times(slab.values)
+    gradient = scaled.T @ weighted.astype(weights.dtype)
+    # The holes that a correlated fit has filled are no measure of the noise.
+    scaled = scaled if weights is slab.weights else slab.weights.masked(scaled)
+    # The residual is not needed again, and a temporary of its size costs as much as a product.
+    squares = np.multiply(scaled, slab.values, out=slab.values)
     return Sums(
-        gradient=weights.times(slab.values).T @ weighted.astype(weights.dtype),
+        gradient=gradient,
         signal=stacks[0].astype(float),
         reaction=stacks[1].astype(float),
         plain_reaction=lines.spread.total(precision),
-        squares=column_totals(precision, _observed(slab, solved, weights.squares(slab.values))),
+        squares=column_totals(precision, squares),
         weight=weights.down_columns(precision),
         count=np.subtract(count, outliers, dtype=float),
         outliers=outliers,
@@ -180,7 +200,7 @@ def _column_sums(
         spread_moment=lines.spread.total(1.0 * alive),
         data_moments=data_moments,
         flux=flux,
-        whitened=_whitened(slab, solved.precision, model),
+        whitened=whitened,
         noise_tally=solved.noise_tally,
         scale_tally=solved.scale_tally,
         census=census,

@@ -1,0 +1,77 @@
+"""Runs of bands that one task reads in turn, so that graphs and partial sums stay small."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from dhmd_dask.arrays import Array, SequentialArray
+from dhmd_dask.engine._plan import Plan, entries
+
+_FEWEST_RUNS, _LONGEST_RUN = 16, 8
+
+
+@dataclass(frozen=True)
+class Runs:
+    """They follow from the data alone, so that a result does not depend on the cluster."""
+
+    sources: tuple[Any, ...]
+    edges: tuple[Array, ...]
+    """Of the bands, along each axis."""
+    order: Array
+    """The bands' flat places, with those that share a stored chunk together."""
+    starts: Array
+
+    @classmethod
+    def of(cls, sources: Sequence[Any], plan: Plan) -> "Runs | None":
+        """None if Dask must bring the blocks to the task."""
+        if plan.in_memory or isinstance(sources[0], np.ndarray) or any(map(_needs_dask, sources)):
+            return None
+        edges = tuple(np.cumsum((0, *chunks)) for chunks in plan.chunks)
+        pieces = (edge[:-1] // size for edge, size in zip(edges, sources[0].chunks, strict=True))
+        chunk = np.ravel_multi_index(np.ix_(*pieces), plan.shape).ravel()
+        order = np.argsort(chunk, kind="stable")
+        borders = np.append(np.unique(chunk[order], return_index=True)[1], len(order))
+        count = min(max(_FEWEST_RUNS, math.ceil(len(order) / _LONGEST_RUN)), len(borders) - 1)
+        return cls(
+            tuple(sources),
+            edges,
+            order,
+            borders[np.arange(count + 1) * (len(borders) - 1) // count],
+        )
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def read(self, run: int) -> tuple[Iterator[list[Array]], list[tuple[int, ...]]]:
+        """Each band's block of every source, read when it is asked for, and the bands' places."""
+        flat = self.order[self.starts[run] : self.starts[run + 1]]
+        grid = [len(edge) - 1 for edge in self.edges]
+        places = list(map(tuple, np.transpose(np.unravel_index(flat, grid)).tolist()))
+        readers = [
+            _read_each(source, [self._region(place, source.shape) for place in places])
+            for source in self.sources
+        ]
+        # Not zip, which would hold each band until the next has been read.
+        return ([next(reader) for reader in readers] for _ in places), places
+
+    def _region(self, place: tuple[int, ...], shape: tuple[int, ...]) -> tuple[slice, ...]:
+        return tuple(
+            slice(*edge[index : index + 2].tolist()) if size > 1 else slice(0, 1)
+            for edge, index, size in zip(self.edges, place, shape, strict=True)
+        )
+
+
+def _needs_dask(source: Any) -> bool:
+    if isinstance(source, np.ndarray):
+        return source.size > entries("pilot")
+    return isinstance(source, da.Array)
+
+
+def _read_each(source: Any, regions: list[tuple[slice, ...]]) -> Iterator[Array]:
+    if isinstance(source, SequentialArray):
+        return source.read_each(regions)
+    return map(source.__getitem__, regions)
