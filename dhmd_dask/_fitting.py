@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import dask
 import numpy as np
 
 from dhmd_dask import engine, solve
@@ -34,6 +35,7 @@ def fitted(problem: Problem, options: Options, progress: engine.Progress | None)
         options.max_components,
         options.random_state,
         problem.stated,
+        tolerance=float(dask.config.get("dhmd.tolerance", 1)),
     )
     reads = 0
     if options.normalize:
@@ -48,7 +50,7 @@ def fitted(problem: Problem, options: Options, progress: engine.Progress | None)
         refit = again.fit(doubted)
         passes.count = again.count
         # The exact fit sees rough components better and smooth ones worse; none may be lost.
-        if refit.model.rank >= fit.model.rank:
+        if refit.whitens and refit.model.rank >= fit.model.rank:
             problem, passes, settings, fit = correlated, again, doubted, refit
 
     features = None if problem.rows_are_samples else passes.table(_plain_readout(fit))

@@ -9,6 +9,8 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._sums import Sums
 
+_WHITE_ENOUGH = (0.83, 1.3)
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -28,6 +30,10 @@ class Fit:
     favour the rows that happened to get few, and so lose flux."""
     whiteness: float = 1.0
     """Under a covariance, the noise level of the whitened residual over that of the plain one."""
+
+    @property
+    def whitens(self) -> bool:
+        return _WHITE_ENOUGH[0] < self.whiteness < _WHITE_ENOUGH[1]
 
     @classmethod
     def measured(cls, model: Model, sums: Sums, complete: bool) -> "Fit":

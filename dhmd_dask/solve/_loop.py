@@ -1,6 +1,7 @@
 """The fit: a pass over the rows, a small update, a search for components, and a stop test."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -19,14 +20,11 @@ from dhmd_dask.solve._progress import change
 from dhmd_dask.solve._residual import Residual
 from dhmd_dask.solve._schedule import IN_MEMORY, PILOT, Effort, Schedule
 from dhmd_dask.solve._search import search
-from dhmd_dask.solve._start import Settings, first_model
+from dhmd_dask.solve._start import UNSEEN_NOISE, Settings, first_model
 from dhmd_dask.solve._sums import Request, Summary, summarise
 from dhmd_dask.solve._views import View
 
 logger = logging.getLogger(__name__)
-
-_WHITE_ENOUGH = (0.83, 1.3)
-_UNSEEN_NOISE = 1e12
 
 
 class Matrix(Protocol):
@@ -45,9 +43,11 @@ class InMemory:
 def fit_in_memory(band: Band, settings: Settings, effort: Effort = IN_MEMORY) -> Fit:
     """The exact use of a covariance takes the signal to be white, and all but hides one that is as
     smooth as the noise. The residual then fails to whiten, and the plain fit is made instead.
+
+    A covariance that is an estimate came from such a fit, which the caller still has.
     """
     fit = converge(InMemory(band), first_model(band, settings), settings, effort)
-    if _WHITE_ENOUGH[0] < fit.whiteness < _WHITE_ENOUGH[1]:
+    if fit.whitens or settings.misfit:
         return fit
     return converge(InMemory(band), first_model(band, settings, exact=False), settings, effort)
 
@@ -57,7 +57,7 @@ def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:
     model = fit_in_memory(sample, settings, PILOT).model
     # A column that the sample missed must neither sway the rows nor be taken for outliers.
     noise = model.columns.noise * np.where(
-        (model.columns.count > 0) | model.has_covariance, 1, _UNSEEN_NOISE
+        (model.columns.count > 0) | model.has_covariance, 1, UNSEEN_NOISE
     )
     model = replace(model, columns=replace(model.columns, noise=noise))
     return replace(model, census=model.census.times(n_rows / len(sample.values)), in_sample=False)
@@ -66,7 +66,9 @@ def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:
 def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -> Fit:
     rng = np.random.default_rng(settings.seed)
     most = len(model.stated) if settings.most_components is None else settings.most_components
-    schedule = Schedule(effort, most, model.rank)
+    schedule = Schedule(
+        effort if effort.rough else effort.tightened(settings.tolerance), most, model.rank
+    )
     while True:
         request = Request(model, schedule.views(model))
         summary = matrix.summarise(request)
@@ -75,7 +77,13 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         schedule.stepped(change(model, moved, sums))
         model = summary.texture.noted_in(moved.model, moved.row_map, stated=settings.stated)
         if request.views:
-            found = _first_found(matrix, request, summary, model, most, rng)
+            found = _first_found(
+                matrix,
+                request,
+                summary,
+                model,
+                partial(search, most=most - model.rank, least_excess=effort.least_excess, rng=rng),
+            )
             model = model if found is None else found.added_to(model)
             schedule.searched(request.views[0], found, model.rank)
         model = with_unit_row_noise(model)
@@ -83,7 +91,7 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         logger.debug("rank %d: %s", model.rank, schedule)
         if schedule.finished(model):
             break
-    if effort is IN_MEMORY or (effort.costly and model.quantum):
+    if not effort.rough and (model.quantum or not effort.costly):
         return with_tail(
             Fit.measured(model, matrix.summarise(Request(model)).sums, schedule.complete)
         )
@@ -95,8 +103,7 @@ def _first_found(
     request: Request,
     summary: Summary,
     model: Model,
-    most: int,
-    rng: np.random.Generator,
+    look: Callable[[Residual], Found | None],
 ) -> Found | None:
     def by_another_pass(view: View, probe: Array) -> Array:
         return matrix.summarise(Request(request.model, (view.probing(probe),))).sketches[0].image
@@ -105,9 +112,7 @@ def _first_found(
         if sketch.signal.size < 2:
             continue
         gram = sketch.gram.times if view.probe is None else partial(by_another_pass, view)
-        if found := search(
-            Residual(view, sketch, gram, request.model, model), most - model.rank, rng
-        ):
+        if found := look(Residual(view, sketch, gram, request.model, model)):
             return found
     return None
 

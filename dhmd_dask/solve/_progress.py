@@ -8,6 +8,7 @@ from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.solve._gauge import Regauged
 from dhmd_dask.solve._krylov import orthonormal
 from dhmd_dask.solve._model import Model
+from dhmd_dask.solve._search import VERY_MANY
 from dhmd_dask.solve._sums import Sums
 
 _SLOWEST_RATE = 0.7
@@ -60,6 +61,10 @@ def change(old: Model, new: Regauged, sums: Sums) -> Change:
     size = signal * (across + growth * row_miss**2)
     turn = across / np.maximum(energy + spread, 1e-300)
     size[: model.free("column").start] = turn[: parts.start] = 0
+
+    if model.rank >= VERY_MANY:
+        # The faintest of so many trade places without end, and to no effect on the result.
+        turn = np.minimum(turn, turn.mean())
 
     offsets = sums.census.signal.size if model.offset == "row" else alive.sum()
     error = (energy * reaction + signal * spread)[parts].sum() + offsets

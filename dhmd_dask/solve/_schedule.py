@@ -1,6 +1,7 @@
 """When to look for components, how boldly to step, and when to stop."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,11 +19,13 @@ from dhmd_dask.solve._views import (
 
 _SETTLED = 0.05
 _ENOUGH_INFORMATION = 0.3
-_OVERLAP_SLACK = 0.03
+_OVERLAP_SLACK = 2
+"""The overlap that a last component may lack, over the tolerance."""
 _FRUITLESS_SEARCHES = 2
 _STEPS_TO_RECOVER = 5
-_SPARE_WORK, _MOST_PATIENCE = 1e9, 100
-_MARGINAL_EXCESS = 1.1
+_MOST_PATIENCE = 100
+_MARGINAL_EXCESS = {MANY_COMPONENTS + 1: 1.1, VERY_MANY: 1.2}
+"""From these ranks on, one more component so near the threshold hardly changes the result."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,22 @@ class Effort:
     """The excess over the statistical error at which to stop, as a share of it."""
     patience: int
     """The most steps to take after the last search."""
+    spare_work: float = 0.0
+    """The operations to spend on further steps, where steps are cheap."""
     least_excess: float = 1.0
-    """Components that stand less far over the threshold than this are not worth a second look."""
+    """Components that stand less far over the threshold than this are left for a later fit."""
+    rough: bool = False
+    """Whether the fit is only a start for another."""
     costly: bool = False
     """Whether a pass reads the data. Each then looks for components too."""
 
+    def tightened(self, factor: float) -> "Effort":
+        patience = math.ceil(self.patience / math.sqrt(factor))
+        return replace(self, tolerance=self.tolerance * factor, patience=patience)
 
-IN_MEMORY = Effort(1e-3, 8)
-PILOT = Effort(0.03, 4, least_excess=1.5)
+
+IN_MEMORY = Effort(1e-3, 8, spare_work=1e9)
+PILOT = Effort(0.03, 4, least_excess=1.5, rough=True)
 OUT_OF_CORE = Effort(0.015, 5, costly=True)
 
 
@@ -95,28 +106,26 @@ class Schedule:
         if found is None:
             self.quiet_searches += 1
             self.complete = self.quiet_searches > 1 or (costly and self.remaining < _SETTLED)
-            self.only_whitened = self.effort is PILOT
+            self.only_whitened = self.effort.rough
             return
         self.fruitless_searches = self.fruitless_searches + 1 if rank <= self.highest_rank else 0
         # Signal that was taken for noise wins its weight back only step by step.
         self.owed_steps = self.owed_steps if found.matched else _STEPS_TO_RECOVER
         self.highest_rank = max(self.highest_rank, rank)
-        settled = costly and found.shortfall < _OVERLAP_SLACK and self.remaining < _SETTLED
-        # Beside many stronger components, one more at the edge hardly changes the result.
-        marginal = found.excess < (_MARGINAL_EXCESS if rank > MANY_COMPONENTS else 1)
-        marginal |= found.excess < self.effort.least_excess
+        slack = _OVERLAP_SLACK * self.effort.tolerance
+        settled = costly and found.shortfall < slack and self.remaining < _SETTLED
+        bars = [excess for start, excess in _MARGINAL_EXCESS.items() if rank >= start]
+        marginal = found.excess < max(bars, default=1)
         self.complete = settled or self.fruitless_searches >= _FRUITLESS_SEARCHES
-        ample = rank >= VERY_MANY or self.effort is PILOT
-        self.complete |= marginal and (costly or (self.only_whitened and ample))
+        self.complete |= marginal and (costly or (rank >= VERY_MANY and not found.matched))
         self.only_whitened, self.quiet_searches = marginal, int(marginal)
         if not settled:
             self.boldness, self.change, self.remaining = 1.0, np.inf, np.inf
 
     def finished(self, model: Model) -> bool:
-        patience = self.effort.patience
-        if self.effort is IN_MEMORY:
-            cost = model.columns.count.sum() * max(model.slots, 1) ** 2
-            patience = int(np.clip(_SPARE_WORK / cost, patience, _MOST_PATIENCE))
+        cost = model.columns.count.sum() * max(model.slots, 1) ** 2
+        patience = self.effort.patience // (2 if model.rank >= VERY_MANY else 1)
+        patience = max(patience, min(self.effort.spare_work // cost, _MOST_PATIENCE))
         converged = self.remaining < self.effort.tolerance and self.owed_steps <= 0
         return not self._searching(model) and (converged or self.since_search >= patience)
 

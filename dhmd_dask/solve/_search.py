@@ -23,15 +23,19 @@ _BLOCK = 24
 _MOST_PRODUCTS = 25
 _DYNAMIC_RANGE, _BLURRED_RANGE = 64, 2.5
 _DOMINANCE = 0.5
+_MOST_SHIFT = 9
 
 
-def search(residual: Residual, most: int, rng: np.random.Generator) -> Found | None:
+def search(
+    residual: Residual, most: int, least_excess: float, rng: np.random.Generator
+) -> Found | None:
+    """At most `most` components, with eigenvalues of `least_excess` times the threshold or more."""
     most = min(most, residual.room)
     if most < 1:
         return None
     level, width = residual.levels(), _BLOCK
     while True:
-        problem = _Eigenproblem(residual, level)
+        problem = _Eigenproblem(residual, level, least_excess)
         pairs = problem.solve(rng.standard_normal((len(level), min(width, residual.room + 1))))
         count = min(problem.count(pairs), most)
         if not (residual.exact and width == count < most):
@@ -40,21 +44,27 @@ def search(residual: Residual, most: int, rng: np.random.Generator) -> Found | N
     if not count:
         return None
     found, share = problem.found(pairs, count)
-    if residual.exact and residual.view.matched and not residual.model.has_covariance:
-        # The levels counted these components' own variance as noise.
-        problem = _Eigenproblem(residual, level * (1 - share.clip(max=0.5)))
-        pairs = problem.solve(pairs.vectors)
-        if count := min(problem.count(pairs), count):
-            return replace(problem.found(pairs, count)[0], excess=found.excess)
+    if not (residual.exact and residual.view.matched):
+        return found
+    # The levels counted these components' own variance as noise, and the weights that detect a
+    # component best are not those that measure it best.
+    level = level if residual.model.has_covariance else level * (1 - share.clip(max=0.5))
+    problem = _Eigenproblem(residual, level, 1.0, problem.energy(pairs, count - 1))
+    pairs = problem.solve(pairs.vectors)
+    if count := min(problem.count(pairs), count):
+        return replace(problem.found(pairs, count)[0], excess=found.excess)
     return found
 
 
 class _Eigenproblem:
     """The SVD of G1 R F1, in units where the signal is white along the columns."""
 
-    def __init__(self, residual: Residual, level: Array) -> None:
+    def __init__(
+        self, residual: Residual, level: Array, least_excess: float, energy: float = 0.0
+    ) -> None:
+        """F1 suits a component of this energy, or a critical one if that is more."""
         self._residual = residual
-        self._scaling = scaling = _column_scaling(residual, level)
+        self._scaling = scaling = _column_scaling(residual, level, energy)
         self._gain = np.sqrt(scaling.noise.diagonal() / level)[:, None]
         self._known, self._dual = orthonormal(self._gain * residual.known, scaling.metric)
         self._size = len(level) - self._known.shape[1]
@@ -74,6 +84,7 @@ class _Eigenproblem:
         blurred = any(np.abs(side.correlation.lags).max(initial=0) > 0.1 for side in sides)
         self._range = _BLURRED_RANGE if blurred else _DYNAMIC_RANGE
         self._edge, self._threshold = wide.edge, wide.edge + margin * wide.fluctuation
+        self._least_excess = least_excess
 
     def solve(self, start: Array) -> Eigenpairs:
         return leading_eigenpairs(
@@ -86,6 +97,9 @@ class _Eigenproblem:
 
     def count(self, pairs: Eigenpairs) -> int:
         return int(np.count_nonzero(pairs.values > self._bar(pairs)))
+
+    def energy(self, pairs: Eigenpairs, index: int) -> float:
+        return float(self._bulk.spike(pairs.values[index]).energy)
 
     def found(self, pairs: Eigenpairs, count: int) -> tuple[Found, Array]:
         """The leading components, and their share of each column's variance."""
@@ -133,7 +147,8 @@ class _Eigenproblem:
             if dominant.any() and values[0] < 2 * threshold:
                 return float(0.999 * values[dominant.argmax()])
         share = values[values > 2 * threshold].sum() / (threshold * self._size)
-        return float(max(threshold * (1 + 3 * min(share, 0.3)), values[0] / self._range))
+        excess = max(1 + 3 * min(share, 0.3), self._least_excess)
+        return float(max(threshold * excess, values[0] / self._range))
 
     def _resolved(self, pairs: Eigenpairs) -> bool:
         """Whether the pairs above the bar are accurate, and the next will stay below it."""
@@ -159,15 +174,16 @@ class _Eigenproblem:
         )
 
 
-def _column_scaling(residual: Residual, level: Array) -> ColumnScaling:
+def _column_scaling(residual: Residual, level: Array, energy: float) -> ColumnScaling:
     model, rows = residual.model, residual.rows
     if not residual.view.matched:
         return ColumnScaling(Diagonal(np.ones(len(level))), 0.0)
     signal = capped(residual.precision * model.columns.scale[residual.columns] / level)
     noise = model.column_covariance or Diagonal(signal.mean() / signal)
     columns = ColumnScaling(noise, 0.0).classes(noise.size)
-    shifts = critical_shifts(rows.signal, rows.count, columns.signal, columns.count)
-    return ColumnScaling(noise, shifts[1])
+    critical = critical_shifts(rows.signal, rows.count, columns.signal, columns.count)[1]
+    shift = np.clip(energy * rows.total(rows.signal), critical, _MOST_SHIFT * critical)
+    return ColumnScaling(noise, float(shift))
 
 
 def _coloured(side: Scaling, correlation: Spectrum | None) -> Scaling:

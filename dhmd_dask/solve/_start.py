@@ -19,7 +19,8 @@ _LOUDEST_IGNORED = 25.0
 _ENTRIES_USED, _ROWS_USED = 2**19, (16, 400)
 _RESOLUTION = 1e-6
 """The least noise that a column is taken to have, over its typical deviation."""
-_UNSEEN_NOISE = 1e6
+UNSEEN_NOISE = 1e12
+"""The factor on the noise of a column that a sample missed."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Settings:
     column_covariance: Covariance | None = None
     misfit: float = 0.0
     """The share by which these may be wrong along any direction, if they are estimates."""
+    tolerance: float = 1.0
+    """A factor on the distance from the fixed point at which the fit stops."""
 
 
 def first_model(sample: Band, settings: Settings, *, exact: bool = True) -> Model:
@@ -68,7 +71,7 @@ def _plain_model(sample: Band, settings: Settings) -> Model:
     floor = (_RESOLUTION * _or_typical(deviation, deviation > 0)) ** 2
     noise = typical_size(np.abs(values) * np.sqrt(stated)) ** 2 * np.pi / 2
     # A column that the sample misses must not have all its entries taken for outliers.
-    noise = _or_typical(noise, noise > 0) * np.where(count > 1, 1, _UNSEEN_NOISE)
+    noise = _or_typical(noise, noise > 0) * np.where(count > 1, 1, UNSEEN_NOISE)
     columns = Lines(mean, Spread.independent(0 * mean), noise, np.ones(len(mean)), count)
     none = np.zeros((0, 0))
     # The signal in counts grows as their rate, and the noise as its root.

@@ -15,6 +15,9 @@ from dhmd_dask.solve._model import Model
 
 _LEAD_LINES = 4
 _KEPT_INFORMATION = 0.95
+_AIM, _TALL = 2, 10
+"""A tall view's rows are weighted for this multiple of the critical strength. That raises the
+threshold by a few percent at most, and measures all that is above it well enough to save a pass."""
 _LOUD_SHARE, _LOUD_LEAST = 0.03, 40
 _LOUD_LEVEL = 1.2
 _KEPT_ENTRIES, _MOST_COLUMNS = 2**24, 12_000
@@ -95,11 +98,12 @@ def matched_view(model: Model, *, thrifty: bool, whole: bool = False) -> View:
     merit = np.zeros(width)
     merit[model.columns.count > 0] = 0 if model.column_covariance else columns
     kept = _best(merit, count[first:].sum() if independent else np.inf)
-    if kept is None:
-        return view
-    shift = critical_shifts(signal, count, merit[kept], np.ones(len(kept)))[0]
-    share = np.sum(merit[kept] ** 2) / np.sum(merit**2)
-    return replace(view, row_shift=shift, columns=kept, information=share)
+    if kept is not None:
+        shift = critical_shifts(signal, count, merit[kept], np.ones(len(kept)))[0]
+        share = np.sum(merit[kept] ** 2) / np.sum(merit**2)
+        view = replace(view, columns=kept, information=share)
+    tall = histogram.size > _TALL * (width if kept is None else len(kept))
+    return replace(view, row_shift=shift * (_AIM**2 if thrifty and tall else 1))
 
 
 def white_view(model: Model) -> View:
