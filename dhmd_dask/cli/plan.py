@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> None:
     }
     if cost.reads > 1:
         lines["rereading"] = (
-            f"a pass reads each chunk {cost.reads} times; thinner chunks avoid that"
+            f"the write reads each chunk {cost.reads} times, as does each pass unless the store "
+            "is a local zarr under zstd; thinner chunks avoid that"
         )
     print_lines(lines)
 

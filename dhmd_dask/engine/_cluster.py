@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import dask.array as da
 import numpy as np
 from dask.base import persist
+from dask.system import CPU_COUNT
 from dask.utils import format_bytes
 
 from dhmd_dask.engine.journal import journaled
@@ -59,6 +60,11 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
             # This raises. A new graph would wait for ever on a client that is closing.
             future.result()
     return result.compute()
+
+
+def thread_count() -> int:
+    client = active_client()
+    return int(CPU_COUNT if client is None else max(sum(client.nthreads().values()), 1))
 
 
 def require_room(chunk_bytes: int, label: str) -> None:

@@ -18,7 +18,7 @@ class Cost:
     bands: int
     band_bytes: int
     reads: int
-    """How often a pass reads each stored chunk."""
+    """How many bands share a stored chunk."""
     passes: tuple[int, int]
     """The usual least and most."""
     peak_bytes: int
@@ -34,4 +34,4 @@ class Cost:
         sums = 8 * min(d, WIDEST) ** 2 + 8 * d * (_USUAL_SLOTS + 8 + has_ivar * _USUAL_SLOTS**2)
         peak = _INTERPRETER + _SLAB_WORK + held + (1 if plan.in_memory else _PARTIAL_SUMS) * sums
         passes = (1, 1) if plan.in_memory else (2, 3) if d <= WIDEST and n >= 100 * d else (3, 6)
-        return cls(math.prod(map(len, plan.chunks)), band, reads, passes, int(peak))
+        return cls(math.prod(plan.grid), band, reads, passes, int(peak))

@@ -15,6 +15,8 @@ from dhmd_dask.solve import Band
 
 NoiseKind: TypeAlias = Literal["ivar", "sigma"]
 
+_TEXTURED = 8
+
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The narrowest native float that holds these values exactly, as far as one does."""
@@ -55,7 +57,10 @@ class Cutter:
         row_shape, column_shape = (
             tuple(self._sizes(axes, index)) for axes in (row_axes, self.plan.column_axes)
         )
+        grid = self.plan.grid
+        textured = np.ravel_multi_index(index, grid) % max(math.prod(grid) // _TEXTURED, 1) == 0
         band = Band(values, (seen, *ivar), row_shape, column_shape, tuple(index))
+        band = replace(band, textured=bool(textured))
         if self.row_covariance is None:
             return band
         start = sum(self.plan.chunks[row_axes[0]][: index[row_axes[0]]]) * math.prod(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from dhmd_dask.engine._plan import Plan, entries
 from dhmd_dask.solve import Band
 
 _BANDS, _RUNS_IN_A_BAND, _WANTED_ROWS = 4, 4, 256
-_FEWEST_ROWS = 16
+_FEWEST_ROWS, _RUN = 16, 16
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Pilot:
 
     @classmethod
     def of(cls, plan: Plan, *, everywhere: bool) -> "Pilot":
-        grid = tuple(map(len, plan.chunks))
+        grid = plan.grid
         total, largest = math.prod(grid), math.prod(map(max, plan.chunks))
         count = total if everywhere else np.clip(_BANDS * entries("band") // largest, 2, _BANDS)
         count = min(int(count), total)
@@ -39,16 +40,19 @@ class Pilot:
         faint = self.rows_each * len(self.bands) > 2 * band.values.shape[1]
         if faint or band.place not in self.bands or not len(own := self._rows(band)):
             return [band]
-        others = np.setdiff1d(np.arange(len(band.values)), own)
-        parts = [replace(_subset(band, own), in_pilot=True)]
-        return [*parts, _subset(band, others)] if len(others) else parts
+        height = len(band.values)
+        inside = np.isin(np.arange(height), own)
+        borders = [0, *(np.flatnonzero(np.diff(inside)) + 1), height]
+        return [replace(band.run(a, b), in_pilot=bool(inside[a])) for a, b in pairwise(borders)]
 
     def _rows(self, band: Band) -> Array:
         """A few runs of consecutive rows, since neighbours show whether the noise is correlated."""
         live, height = band.live_rows(), len(band.values)
         if len(live) <= self.rows_each:
             return live if band.covariance is None or len(live) else np.zeros(1, int)
-        count = 1 if len(band.row_shape) > 1 else _RUNS_IN_A_BAND
+        count = (
+            1 if len(band.row_shape) > 1 else np.clip(self.rows_each // _RUN, 1, _RUNS_IN_A_BAND)
+        )
         starts = live[np.arange(count) * len(live) // count]
         rows = starts[:, None] + np.arange(-(-self.rows_each // count))
         return np.unique(rows[rows < height])

@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import dask
@@ -35,9 +36,13 @@ class Plan:
     """The bands: one chunk along each column axis."""
     in_memory: bool
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(sum, self.chunks))
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return tuple(map(len, self.chunks))
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -91,9 +96,7 @@ def plan(stored: Chunks, sides: tuple[Axes, Axes], *, may_swap: bool = True) -> 
         for axis, cut in zip(rows, _bands([stored[a] for a in rows], wanted, most), strict=True):
             chunks[axis] = cut
     result = Plan(rows, columns, tuple(chunks), in_memory)
-    logger.info(
-        "streaming axes %s of %s in %d bands", rows, shape, math.prod(map(len, result.chunks))
-    )
+    logger.info("streaming axes %s of %s in %d bands", rows, shape, math.prod(result.grid))
     return result
 
 

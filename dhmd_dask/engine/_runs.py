@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.array as da
@@ -11,37 +11,36 @@ import numpy as np
 from dhmd_dask.arrays import Array, SequentialArray
 from dhmd_dask.engine._plan import Plan, entries
 
-_FEWEST_RUNS, _LONGEST_RUN = 16, 8
+_RUNS_FOR_A_THREAD, _LONGEST_RUN = 4, 8
 
 
 @dataclass(frozen=True)
 class Runs:
-    """They follow from the data alone, so that a result does not depend on the cluster."""
-
     sources: tuple[Any, ...]
     edges: tuple[Array, ...]
     """Of the bands, along each axis."""
     order: Array
     """The bands' flat places, with those that share a stored chunk together."""
     starts: Array
+    """Where in `order` each run starts, and where the last ends."""
 
     @classmethod
     def of(cls, sources: Sequence[Any], plan: Plan) -> "Runs | None":
-        """None if Dask must bring the blocks to the task."""
+        """A run for each stored chunk's bands. None if Dask must bring the blocks to the task."""
         if plan.in_memory or isinstance(sources[0], np.ndarray) or any(map(_needs_dask, sources)):
             return None
         edges = tuple(np.cumsum((0, *chunks)) for chunks in plan.chunks)
         pieces = (edge[:-1] // size for edge, size in zip(edges, sources[0].chunks, strict=True))
         chunk = np.ravel_multi_index(np.ix_(*pieces), plan.shape).ravel()
         order = np.argsort(chunk, kind="stable")
-        borders = np.append(np.unique(chunk[order], return_index=True)[1], len(order))
-        count = min(max(_FEWEST_RUNS, math.ceil(len(order) / _LONGEST_RUN)), len(borders) - 1)
-        return cls(
-            tuple(sources),
-            edges,
-            order,
-            borders[np.arange(count + 1) * (len(borders) - 1) // count],
-        )
+        starts = np.append(np.unique(chunk[order], return_index=True)[1], len(order))
+        return cls(tuple(sources), edges, order, starts)
+
+    def joined(self, threads: int) -> "Runs":
+        """Longer runs, yet enough to share evenly among so many threads."""
+        each = max(_RUNS_FOR_A_THREAD, math.ceil(len(self.order) / _LONGEST_RUN / threads))
+        count = min(each * threads, len(self))
+        return replace(self, starts=self.starts[np.arange(count + 1) * len(self) // count])
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -38,23 +38,15 @@ class ZarrArray:
         self.chunks: tuple[int, ...] = tuple(map(min, array.chunks, array.shape))
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array:
-        return self._read(region, None)
+        (block,) = self.read_each([region])
+        return block
 
     def read_each(self, regions: Sequence[tuple[slice, ...]]) -> Iterator[Array]:
-        if self._files is None:
-            yield from map(self.__getitem__, regions)
-            return
-        with closing(ChunkStreams(self._files)) as streams:
-            for region in regions[:-1]:
-                yield self._read(region, streams)
-            last = self._read(regions[-1], streams)
-            for index in streams.unfinished:
-                with self._naming(index):
-                    streams.finish(index)
-        yield last
+        with closing(ChunkStreams()) as streams:
+            for region in regions:
+                yield self._read(whole_region(region, self.shape), streams)
 
-    def _read(self, region: tuple[slice, ...], streams: ChunkStreams | None) -> Array:
-        region = whole_region(region, self.shape)
+    def _read(self, region: tuple[slice, ...], streams: ChunkStreams) -> Array:
         spans = [range(size)[part] for part, size in zip(region, self.shape, strict=True)]
         if self._files is not None and all(span.step == 1 for span in spans):
             block = self._read_files(self._files, spans, streams)
@@ -62,9 +54,7 @@ class ZarrArray:
             block = self._read_through_zarr(region, spans)
         return np.asarray(unpack(block, self._packing))
 
-    def _read_files(
-        self, files: ChunkFiles, spans: list[range], streams: ChunkStreams | None
-    ) -> Array:
+    def _read_files(self, files: ChunkFiles, spans: list[range], streams: ChunkStreams) -> Array:
         block = np.empty([len(span) for span in spans], files.dtype)
         spare = np.empty(files.shape, files.dtype)  # It takes no memory until it is written.
         for index, in_block, in_chunk in _overlaps(spans, files.shape):
@@ -72,13 +62,11 @@ class ZarrArray:
             with self._naming(index):
                 if target.shape == files.shape and target.flags.c_contiguous:
                     files.read_into(index, target)
-                elif (
-                    streams
-                    and len(target) < len(spare)
-                    and streams.serves(index, in_chunk[0].start)
-                ):
-                    streams.read_into(index, in_chunk[0].start, spare[: len(target)])
-                    target[...] = spare[: len(target), *in_chunk[1:]]
+                elif len(target) < len(spare) and streams.serves(files, index, in_chunk[0].start):
+                    lines = spare[: len(target)]
+                    last = in_chunk[0].stop == len(spare) or spans[0].stop == self.shape[0]
+                    streams.read_into(files, index, in_chunk[0].start, lines, last=last)
+                    target[...] = lines[:, *in_chunk[1:]]
                 else:
                     files.read_into(index, spare)
                     target[...] = spare[in_chunk]

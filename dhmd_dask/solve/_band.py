@@ -32,6 +32,8 @@ class Band:
     """The place of the first row among all rows, if they are correlated."""
     in_pilot: bool = False
     """Whether these rows were in the pilot sample, and so echo in its columns."""
+    textured: bool = True
+    """Whether to measure the correlation of its residual. A few bands of a store are enough."""
 
     @classmethod
     def stacked(cls, bands: Sequence["Band"]) -> "Band":
@@ -50,6 +52,7 @@ class Band:
             values=np.concatenate([band.values for band in bands]),
             ivar=tuple(map(stack, *(band.ivar for band in bands))),
             covariance=BlockDiagonal(blocks) if blocks else None,
+            textured=True,
         )
 
     def run(self, start: int, stop: int) -> "Band":

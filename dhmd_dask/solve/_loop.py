@@ -75,7 +75,9 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         sums = summary.sums
         moved = regauged(updated(model, sums, schedule.boldness), model.columns.mean, sums)
         schedule.stepped(change(model, moved, sums))
-        model = summary.texture.noted_in(moved.model, moved.row_map, stated=settings.stated)
+        model = moved.model
+        for texture in summary.textures:
+            model = texture.noted_in(model, moved.row_map, stated=settings.stated)
         if request.views:
             found = _first_found(
                 matrix,

@@ -1,9 +1,9 @@
 """One pass over a band: solve its rows, and fold them into sums for the columns."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -68,15 +68,20 @@ class Sums(Additive):
 @dataclass(frozen=True)
 class Summary:
     sums: Sums
-    texture: Texture
+    textures: tuple[Texture, ...]
+    """One, or none if no band was measured."""
     sketches: tuple[Sketch, ...]
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
             self.sums + other.sums,
-            self.texture + other.texture,
+            _merged(self.textures + other.textures),
             tuple(map(operator.add, self.sketches, other.sketches)),
         )
+
+
+def _merged(textures: Sequence[Texture]) -> tuple[Texture, ...]:
+    return (reduce(operator.add, textures),) if textures else ()
 
 
 def summarise(bands: Iterable[Band], request: Request) -> Summary:
@@ -93,19 +98,22 @@ class _Fold:
         self._frame = cache(partial(Frame, request.model))
         self._sketchers = [Sketcher(view, request.model) for view in request.views]
         self._sums: Sums | None = None
-        self._texture: Texture | None = None
+        self._textures: list[Texture] = []
 
     def add(self, band: Band) -> None:
+        measured = len(self._textures)
         for rows in band.slabs(self._model.slots, correlated=self._model.row_spectrum is not None):
-            sums = self._solved(rows)
+            # One slab of a band measures correlation well enough.
+            sums = self._solved(rows, band.textured and len(self._textures) == measured)
             self._sums = sums if self._sums is None else self._sums + sums
 
     def summary(self) -> Summary:
         assert self._sums is not None
-        assert self._texture is not None
-        return Summary(self._sums, self._texture, tuple(s.sketch() for s in self._sketchers))
+        return Summary(
+            self._sums, _merged(self._textures), tuple(s.sketch() for s in self._sketchers)
+        )
 
-    def _solved(self, rows: Band) -> Sums:
+    def _solved(self, rows: Band, textured: bool) -> Sums:
         model, slab = self._model, Slab.of(rows, self._frame(rows.values.dtype))
         data_moments = _data_moments(slab.values)
         solved = solve_rows(slab, model)
@@ -117,9 +125,8 @@ class _Fold:
             data_moments = _data_moments(slab.weights.masked(slab.values + signal))
         for sketcher in self._sketchers:
             sketcher.add(slab, solved)
-        # One slab of each task measures correlation well enough.
-        if self._texture is None or not self._texture.moments[0]:
-            self._texture = Texture.of(rows, slab.values, solved, model)
+        if textured and solved.lines.count.any():
+            self._textures.append(Texture.of(rows, slab.values, solved, model))
         return _column_sums(slab, solved, model, data_moments, _flux(rows, slab, model))
 
 

@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from distributed import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -128,3 +130,27 @@ def test_a_cluster_gives_the_same_answer_as_threads(plant, out_of_core):
             result = dhmd.denoise(data, progress=lambda label, _: seen.append(label)).compute()
     xr.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
     assert seen[:2] == ["pilot", "pass 2"]
+
+
+@pytest.mark.parametrize("chunks", [(40, 90), (700, 25)])
+def test_runs_of_stored_bands_agree_with_a_task_for_each(plant, out_of_core, tmp_path, chunks):
+    case = plant(2000, 90)
+    for name, values in {"data": case.data, "ivar": case.ivar}.items():
+        zarr.create_array(tmp_path / f"{name}.zarr", data=values, chunks=chunks)
+    paths = tmp_path / "data.zarr", tmp_path / "ivar.zarr"
+    with out_of_core(band=4000, largest_band=9000):
+        result, expected = (
+            dhmd.denoise(data, ivar=ivar).compute()
+            for data, ivar in (paths, map(da.from_zarr, paths))
+        )
+    xr.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_the_default_fit_is_well_inside_the_error_bars_of_a_converged_one(plant, out_of_core):
+    data = plant(3000, 100, (1.0, 0.2, 0.1)).data
+    with out_of_core():
+        result = dhmd.denoise(data)
+        with dask.config.set({"dhmd.tolerance": 0.001}):
+            converged = dhmd.denoise(data)
+    assert converged.attrs["n_passes"] > result.attrs["n_passes"]
+    assert_well_inside_error_bars(result, converged)
