@@ -10,7 +10,6 @@ import numpy as np
 from dhmd_dask import engine
 from dhmd_dask._problem import Problem
 from dhmd_dask.arrays import Array
-from dhmd_dask.engine._cluster import run
 from dhmd_dask.errors import InputError
 from dhmd_dask.solve import Band
 
@@ -32,7 +31,7 @@ class Normalized(Problem):
         if not problem.rows_are_samples:
             sums = problem.bands.map(_sums_down_columns, None, "scales")
             total = sums.sum(keepdims=True, split_every=4)
-            scale = _ratio(*run(total, sums, "scales", progress).item())
+            scale = _ratio(*engine.run(total, sums, "scales", progress).item())
         return cls(**_fields(problem), held_scale=scale)
 
     @cached_property

@@ -1,6 +1,5 @@
 """Progress of each pass: a bar in a notebook or a terminal, and plain lines in a log."""
 
-import itertools
 import sys
 import threading
 import time
@@ -12,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 from dask.callbacks import Callback
 from tqdm import tqdm
 
-from dhmd_dask.engine import Progress
+from dhmd_dask.engine import Progress, local_step
 from dhmd_dask.errors import InputError
 
 ProgressChoice: TypeAlias = Progress | Literal["auto"] | bool | None
@@ -55,13 +54,13 @@ def show_progress(label: str, futures: list[Any], delay: float = 0.0) -> None:
 @contextmanager
 def _watching_threads(delay: float) -> Iterator[None]:
     # Dask's callbacks are global, so each thread's computations are told apart.
-    owner, steps = threading.get_ident(), itertools.count(1)
+    owner = threading.get_ident()
     meters: dict[int, _Meter] = {}
 
     def start(_: Any, state: dict[str, Any]) -> None:
-        if threading.get_ident() == owner:
+        if threading.get_ident() == owner and (label := local_step.get()):
             total = len(state["ready"]) + len(state["waiting"])
-            meters[owner] = _Meter(f"fit, step {next(steps)}", total, delay)
+            meters[owner] = _Meter(label, total, delay)
 
     def advance(*_: Any) -> None:
         if meter := meters.get(threading.get_ident()):

@@ -1,7 +1,7 @@
 """Passes over chunked arrays on Dask: planning, cutting into bands, and reduction."""
 
 from dhmd_dask.engine._bands import Bands
-from dhmd_dask.engine._cluster import Progress
+from dhmd_dask.engine._cluster import Progress, local_step, run
 from dhmd_dask.engine._cost import Cost
 from dhmd_dask.engine._cutter import Cutter, NoiseKind
 from dhmd_dask.engine._passes import Passes
@@ -18,6 +18,8 @@ __all__ = [
     "Plan",
     "Products",
     "Progress",
+    "local_step",
     "plan",
+    "run",
     "stored_chunks",
 ]

@@ -55,7 +55,7 @@ class Bands:
             *self.arrays,
             chunks=tuple((1,) * len(chunks) for chunks in self.plan.chunks),
             meta=np.empty((0,) * len(self.plan.chunks), object),
-            name=_unique(name),
+            name=unique(name),
         )
 
     def fold(self, function: Callable[..., Any], argument: Any, name: str) -> Any:
@@ -68,7 +68,7 @@ class Bands:
             *map(_shared, (self.cutter, argument, runs)),
             chunks=((1,) * len(runs),),
             meta=np.empty(0, object),
-            name=_unique(name),
+            name=unique(name),
         )
 
     def readout(self, readout: Readout) -> Any:
@@ -85,7 +85,7 @@ class Bands:
             partial(_unboxed, self.cutter.block, item),
             chunks=self.plan.chunks,
             meta=np.empty((0,) * results.ndim, dtype),
-            name=_unique(name),
+            name=unique(name),
         )
 
     def table(self, results: da.Array, width: int, item: int | None = None) -> Any:
@@ -97,11 +97,11 @@ class Bands:
             chunks=(*(plan.chunks[axis] for axis in plan.row_axes), (width,)),
             new_axis=rows.ndim,
             meta=np.empty((0,) * (rows.ndim + 1)),
-            name=_unique("table"),
+            name=unique("table"),
         )
 
 
-def _unique(name: str) -> str:
+def unique(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
 
 
@@ -109,7 +109,7 @@ def _shared(value: Any) -> Any:
     """One node of the graph, rather than a copy in every task."""
     if isinstance(value, Delayed):
         return value
-    return delayed(value, name=_unique("model"), traverse=False)
+    return delayed(value, name=unique("model"), traverse=False)
 
 
 def _solved_together(readout: Readout, boxes: Array, covariance: Covariance) -> Readout:
@@ -119,14 +119,14 @@ def _solved_together(readout: Readout, boxes: Array, covariance: Covariance) -> 
 def _cut(source: Any, bands: Chunks, label: str) -> Any:
     chunks = tuple(cut if size > 1 else (1,) for cut, size in zip(bands, source.shape, strict=True))
     if isinstance(source, np.ndarray):
-        array = da.from_array(source, chunks, name=_unique("array"))
+        array = da.from_array(source, chunks, name=unique("array"))
         return array if active_client() is None else array.persist()
     piece = source.chunksize if isinstance(source, da.Array) else source.chunks
     require_room(math.prod(map(min, piece, source.shape)) * source.dtype.itemsize, label)
     if isinstance(source, da.Array):
         return source.rechunk(chunks)
     meta = np.empty((0,) * source.ndim, source.dtype)
-    return da.from_array(source, chunks, name=_unique("read"), meta=meta, fancy=False)
+    return da.from_array(source, chunks, name=unique("read"), meta=meta, fancy=False)
 
 
 def _on_band(

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import dask.array as da
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Progress: TypeAlias = Callable[[str, list[Any]], None]
+
+local_step: ContextVar[str | None] = ContextVar("local_step", default=None)
+"""The label of what this thread is computing without a client."""
 
 _COPIES_OF_A_CHUNK = 2.5
 """Decoding holds the stored bytes, the decoded chunk and part of a band at once."""
@@ -42,16 +46,18 @@ def run(result: Any, steps: da.Array | None, label: str, progress: Progress | No
 def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress | None) -> Any:
     client = active_client()
     if client is None:
-        return result.compute()
+        token = local_step.set(label)
+        try:
+            return result.compute()
+        finally:
+            local_step.reset(token)
     from distributed import futures_of, span
 
     with span(f"dhmd {label}"):
         if progress is None:
             return result.compute()
         # Futures of the steps themselves would keep every partial sum in memory.
-        ticks = (
-            [] if steps is None else [steps.map_blocks(np.shape, meta=np.empty((0,) * steps.ndim))]
-        )
+        ticks = [] if steps is None else [_ticks(steps, label)]
         result, *ticks = persist(result, *ticks)
     futures = futures_of([result, *ticks])
     progress(label, futures)
@@ -60,6 +66,11 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
             # This raises. A new graph would wait for ever on a client that is closing.
             future.result()
     return result.compute()
+
+
+def _ticks(steps: da.Array, label: str) -> Any:
+    meta = np.empty((0,) * steps.ndim)
+    return steps.map_blocks(np.shape, meta=meta, token=f"{label}: progress")
 
 
 def thread_count() -> int:

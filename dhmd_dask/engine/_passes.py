@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
 from dhmd_dask import solve
-from dhmd_dask.engine._bands import Bands
+from dhmd_dask.engine._bands import Bands, unique
 from dhmd_dask.engine._cluster import Progress, run
 from dhmd_dask.engine._pilot import Pilot
 from dhmd_dask.engine._process import tuned_process
@@ -40,10 +41,18 @@ class Passes:
     def summarise(self, request: Request) -> Summary:
         name = f"pass {self.count + 1}"
         pilot = None if request.model.in_sample else self._pilot
-        parts = self._bands.fold(_summarise, (pilot, request), name.replace(" ", "_"))
+        parts = self._bands.fold(_summarise, (pilot, request), f"{name}: solve")
         # Waiting partial sums are as long as a row, so long rows cannot afford many.
         fan_in = 2 if self._bands.plan.n_columns > _LONG_ROW else _FAN_IN
-        total = parts.sum(keepdims=True, split_every=fan_in)
+        total = da.reduction(
+            parts,
+            np.sum,
+            np.sum,
+            keepdims=True,
+            dtype=object,
+            split_every=fan_in,
+            name=f"{name}: sum",
+        )
         summary: Summary = self._run(total, parts, name).item()
         return summary
 
@@ -58,9 +67,11 @@ class Passes:
         """Fit a pilot sample on a worker, so that no data reach the driver."""
         plan = self._bands.plan
         self._pilot = Pilot.of(plan, everywhere=everywhere)
-        samples = self._bands.map(Pilot.sample, self._pilot, "sample")
+        samples = self._bands.map(Pilot.sample, self._pilot, "pilot: sample")
         boxes = [samples.blocks[place] for place in self._pilot.bands]
-        fitted = delayed(_fit_pilot)(boxes, settings, plan.matrix_shape[0])
+        fitted = delayed(_fit_pilot)(
+            boxes, settings, plan.matrix_shape[0], dask_key_name=unique("pilot: fit")
+        )
         model: Model | None = self._run(fitted, None, "pilot")
         return model
 

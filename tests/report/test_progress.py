@@ -10,7 +10,7 @@ from dask.callbacks import Callback
 from distributed import Client
 
 import dhmd_dask as dhmd
-from dhmd_dask import _progress
+from dhmd_dask import _progress, engine
 
 
 @pytest.mark.parametrize("choice", ["auto", False, None])
@@ -33,22 +33,22 @@ def test_a_log_gets_plain_lines_with_or_without_a_client(survey, capsys):
 def test_a_log_hears_from_one_long_task(capsys, monkeypatch):
     monkeypatch.setattr(_progress, "_SECONDS_BETWEEN_LOG_LINES", 0.1)
     with _progress.reporting(True):
-        dask.delayed(time.sleep)(0.8).compute(scheduler="sync")
+        engine.run(dask.delayed(time.sleep)(0.8), None, "slow", None)
     assert re.search(r"0/1 tasks.*\n.*1/1 tasks", capsys.readouterr().out)
 
 
 def test_a_terminal_gets_a_bar_for_slow_work_only():
     screen, terminal = pty.openpty()
     with os.fdopen(terminal, "w") as stream, redirect_stdout(stream), _progress.reporting("auto"):
-        for seconds in (0, 1.2):
-            dask.delayed(time.sleep)(seconds).compute(scheduler="sync")
+        for label, seconds in {"quick": 0, "slow": 1.2}.items():
+            engine.run(dask.delayed(time.sleep)(seconds), None, label, None)
         stream.flush()
         shown = b""
         while not shown.endswith(b"\n"):
             shown += os.read(screen, 4096)
     os.close(screen)
-    assert b"step 1" not in shown
-    assert re.search(rb"\rfit, step 2 +\[#{24}\] 1/1 tasks", shown)
+    assert b"quick" not in shown
+    assert re.search(rb"\rslow +\[#{24}\] 1/1 tasks", shown)
 
 
 def test_unknown_choice_is_refused(survey):
