@@ -1,6 +1,7 @@
 """Run a graph on the active Dask client, or on local threads if there is none."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -51,16 +52,19 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
             return result.compute()
         finally:
             local_step.reset(token)
-    from distributed import futures_of, span
+    from distributed import futures_of, span, wait
 
-    with span(f"dhmd {label}"):
-        if progress is None:
-            return result.compute()
+    with span(f"dhmd {label}"), warnings.catch_warnings():
+        # A model of long rows is large. Unlike scattered data, it survives the loss of a worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
         # Futures of the steps themselves would keep every partial sum in memory.
-        ticks = [] if steps is None else [_ticks(steps, label)]
+        ticks = [] if steps is None or progress is None else [_ticks(steps, label)]
         result, *ticks = persist(result, *ticks)
     futures = futures_of([result, *ticks])
-    progress(label, futures)
+    if progress is None:
+        wait(futures)
+    else:
+        progress(label, futures)
     for future in futures:
         if future.cancelled():
             # This raises. A new graph would wait for ever on a client that is closing.
