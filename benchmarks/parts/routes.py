@@ -15,14 +15,14 @@ import dhmd_dask as dhmd
 def measure(options: Options) -> Iterator[dict]:
     path = cached(options.workload("tall").store(options.folder))["data"]
 
-    def record(name: str, data: object) -> dict:
-        return {"case": [name], "seconds": seconds_of(dhmd.Denoiser().fit, data)}
+    def record(name: str, data: object, workers: int = 2) -> dict:
+        with cluster(workers):
+            return {"case": [name], "seconds": seconds_of(dhmd.Denoiser().fit, data)}
 
-    with cluster(), options.scratch() as folder:
+    with options.scratch() as folder:
         yield record("the path, on two workers", path)
         yield record("`xr.open_zarr`, on two workers", _opened_by_xarray(Path(path), folder))
-    with cluster(1):
-        yield record("the path, on one worker", path)
+        yield record("the path, on one worker", path, 1)
 
 
 def _opened_by_xarray(array: Path, group: Path) -> xr.DataArray:

@@ -13,7 +13,7 @@ from options import Options
 import dhmd_dask as dhmd
 
 _RANK, _ITERATIONS = 10, 2
-_TOLERANCES = 0.1, 0.03, 0.01, 1e-3
+_TOLERANCES = 0.3, 0.1, 0.03, 0.01, 1e-3
 _ROUNDING = 1e-5
 
 
