@@ -1,12 +1,8 @@
 """Writing results."""
 
 import importlib.metadata
-import tempfile
 from collections.abc import Hashable, Iterable, Mapping
-from pathlib import Path
 
-import dask.array as da
-import numpy as np
 import xarray as xr
 
 from dhmd_dask.errors import InputError
@@ -15,6 +11,7 @@ from dhmd_dask.io._marks import COMPLETE, STATUS, VARIABLES, VERSION
 from dhmd_dask.io._paths import Location, Place, shown
 from dhmd_dask.io._portable import encode_labels
 from dhmd_dask.io._staging import Stage, staged
+from dhmd_dask.io._write_netcdf import write_netcdf
 from dhmd_dask.io._write_zarr import Progress, write_zarr
 
 
@@ -47,7 +44,7 @@ def write_dataset(
             if chunks and set(variable.dims) == set(chunks)
         }
         if netcdf:
-            _write_netcdf(dataset, stage, shapes, progress)
+            write_netcdf(dataset, stage, shapes, progress)
         else:
             write_zarr(dataset, stage.new, stage.folder, shapes, progress)
 
@@ -71,35 +68,3 @@ def _destination(path: Location, overwrite: bool, inputs: Iterable[object]) -> P
     if destination.suffixes[-1:] not in ([".zarr"], [".nc"]):
         raise InputError(f"cannot tell the format of {shown(path)}; end its name in .zarr or .nc")
     return destination
-
-
-def _write_netcdf(
-    dataset: xr.Dataset,
-    stage: Stage,
-    shapes: Mapping[Hashable, tuple[int, ...]],
-    progress: Progress | None,
-) -> None:
-    # HDF5 allows one writer. So the workers fill a zarr store, and this process copies it.
-    store = stage.folder / "blocks"
-    lazy = {
-        name: variable
-        for name, variable in dataset.variables.items()
-        if variable.chunks is not None and variable.dtype.kind in "biuf" and variable.size
-    }
-    blocks = xr.Dataset({name: (v.dims, v.data) for name, v in lazy.items()})
-    write_zarr(blocks, store, stage.folder, {}, progress)
-    for name, variable in lazy.items():
-        written = da.from_zarr((store / str(name)).address)
-        # zarr spells out the byte order, which netCDF4 takes for a foreign one.
-        meta = np.empty((0,) * written.ndim, written.dtype.str)
-        variable.data = da.Array(written.dask, written.name, written.chunks, meta=meta)
-        if variable.ndim:
-            variable.encoding = {"chunksizes": shapes.get(name, written.chunksize)}
-    with tempfile.TemporaryDirectory(dir=stage.folder.local) as folder:
-        path = stage.new.local or Path(folder, "new")
-        try:
-            dataset.to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="sync")
-        except RuntimeError as error:  # This is how netCDF4 reports a full disk.
-            raise OSError(f"cannot write {stage.destination.shown} ({error})") from error
-        if stage.new.local is None:
-            stage.new.fs.put_file(str(path), stage.new.path)

@@ -9,14 +9,14 @@ import numpy as np
 import xarray as xr
 import zarr
 from dask.base import persist
-from distributed import Future, futures_of
+from distributed import futures_of
 from zarr.storage import MemoryStore
 
 from dhmd_dask.io._chunk_writes import ChunkWriter, on_grid
 from dhmd_dask.io._marks import ATTRIBUTES_FILE, ROOT_FILES, unfinished_mark
 from dhmd_dask.io._paths import Place
 
-Progress: TypeAlias = Callable[[str, list[Future[Any]]], None]
+Progress: TypeAlias = Callable[[str, list[Any]], None]
 
 _COMPRESSOR = numcodecs.Blosc("lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
 
