@@ -1,12 +1,14 @@
 """Tasks that write each block of a dask array as whole zarr chunks."""
 
 import itertools
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import dask.array as da
+import numcodecs
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
@@ -41,7 +43,18 @@ class ChunkWriter:
 
     folder: Place
     scratch: Place
-    metadata: Any
+    shape: tuple[int, ...]
+    chunk_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    compressor: Any
+
+    @classmethod
+    def of(cls, folder: Place, scratch: Place, zarray: bytes) -> Self:
+        """From the `.zarray` document of format 2, for C order, no filters and dots in keys."""
+        stored = json.loads(zarray)
+        compressor = stored["compressor"] and numcodecs.get_codec(stored["compressor"])
+        shapes = tuple(stored["shape"]), tuple(stored["chunks"])
+        return cls(folder, scratch, *shapes, np.dtype(stored["dtype"]), compressor)
 
     def remaining(self, array: da.Array) -> list[da.Array]:
         """An array, or none, with a task for each block that the folder does not yet hold."""
@@ -70,8 +83,8 @@ class ChunkWriter:
 
     def _written(self) -> set[str]:
         """A machine that lost power may leave a file short, though it was renamed whole."""
-        full = math.prod(self.metadata.chunks) * self.metadata.dtype.to_native_dtype().itemsize
-        least = full if self.metadata.compressor is None else 1
+        full = math.prod(self.chunk_shape) * self.dtype.itemsize
+        least = full if self.compressor is None else 1
         files = self.folder.files().items()
         return {name for name, info in files if name[0].isdigit() and info["size"] >= least}
 
@@ -85,19 +98,19 @@ class ChunkWriter:
                 for start in range(0, min(size, length - index * size), step)
             ]
             for index, size, step, length in zip(
-                block_id, block_shape, self.metadata.chunks, self.metadata.shape, strict=True
+                block_id, block_shape, self.chunk_shape, self.shape, strict=True
             )
         ]
         for parts in itertools.product(*axes):
             position, region = zip(*parts, strict=True)
-            yield self.metadata.encode_chunk_key(position), region
+            yield ".".join(map(str, position)), region
 
     def _write(
         self, block: Array, block_shape: tuple[int, ...], block_id: tuple[int, ...]
     ) -> Array:
-        shape, compressor = self.metadata.chunks, self.metadata.compressor
+        shape, compressor = self.chunk_shape, self.compressor
         for key, region in self._chunks(block_id, block_shape):
-            chunk = np.ascontiguousarray(block[region], self.metadata.dtype.to_native_dtype())
+            chunk = np.ascontiguousarray(block[region], self.dtype)
             if chunk.shape != shape:
                 padding = zip(shape, chunk.shape, strict=True)
                 chunk = np.pad(chunk, [(0, full - size) for full, size in padding])

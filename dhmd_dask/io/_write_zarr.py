@@ -7,7 +7,6 @@ import dask.array as da
 import numcodecs
 import numpy as np
 import xarray as xr
-import zarr
 from dask.base import persist
 from distributed import futures_of
 from zarr.storage import MemoryStore
@@ -32,9 +31,8 @@ def write_zarr(
     dataset, lazy = _encoded(dataset, chunks)
     # xarray lays out the metadata and the small variables in memory, so we choose when each lands.
     buffers: dict[str, Any] = {}
-    layout = MemoryStore(buffers)
     # Format 2, because format 3 has no standard yet for text or for consolidated metadata.
-    dataset.to_zarr(layout, zarr_format=2, consolidated=True, compute=False)
+    dataset.to_zarr(MemoryStore(buffers), zarr_format=2, consolidated=True, compute=False)
     files = {name: buffer.to_bytes() for name, buffer in buffers.items()}
 
     for name in lazy:
@@ -46,8 +44,7 @@ def write_zarr(
     for name in files.keys() - ROOT_FILES:
         (store / name).write(files[name], scratch)
     writers = {
-        name: ChunkWriter(store / name, scratch, zarr.open_array(layout, path=name).metadata)
-        for name in lazy
+        name: ChunkWriter.of(store / name, scratch, files[f"{name}/.zarray"]) for name in lazy
     }
     _run([w for name, array in lazy.items() for w in writers[name].remaining(array)], progress)
     for name in ROOT_FILES:
