@@ -10,7 +10,7 @@ from dhmd_dask._normalizing import Normalized
 from dhmd_dask._problem import Problem
 from dhmd_dask.solve import Learned, Readout, Table
 
-_DESCRIPTIONS = {
+DESCRIPTIONS = {
     "denoised": "posterior mean of the signal",
     "denoised_std": "posterior standard deviation of the signal",
     "residual": "data less denoised",
@@ -71,7 +71,7 @@ def assemble(problem: Problem, readout: Readout, state: Fitted) -> xr.Dataset:
     )
     in_data_units = _IN_DATA_UNITS | (set() if state.options.normalize else _IN_SCALED_UNITS)
     for name, variable in result.data_vars.items():
-        variable.attrs["long_name"] = _DESCRIPTIONS[str(name)]
+        variable.attrs["long_name"] = DESCRIPTIONS[str(name)]
         if name in in_data_units and "units" in layout.attrs:
             variable.attrs["units"] = layout.attrs["units"]
     return result

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, Unpack
 import xarray as xr
 from matplotlib.figure import Figure
 
+from dhmd_dask import io
 from dhmd_dask import report as _report
 from dhmd_dask._problem import Inputs
 from dhmd_dask.denoiser import Denoiser
@@ -94,8 +95,8 @@ def _opened(result: Result, data: Any, inputs: Inputs | None) -> Iterator[_repor
     with ExitStack() as stack:
         path = None
         if isinstance(result, str | os.PathLike):
-            path, result = result, stack.enter_context(_report.open_output(result))
-            if "dhmd_model_format" in result.attrs:
+            path, result = result, stack.enter_context(io.open_output(result))
+            if io.is_model(result):
                 result = Denoiser.load(path)
         if isinstance(result, Denoiser):
             result = result.features_

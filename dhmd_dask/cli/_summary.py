@@ -35,7 +35,7 @@ def print_lines(lines: Mapping[str, object]) -> None:
 
 def check_json_path(path: str, protected: Iterable[str | os.PathLike[str]]) -> None:
     """Refuse now what would fail, or do harm, after hours of work."""
-    from dhmd_dask.io._paths import Place, matches, reaching
+    from dhmd_dask.io import Place, matches, reaching
 
     if path == STANDARD_OUTPUT:
         return
@@ -50,7 +50,7 @@ def check_json_path(path: str, protected: Iterable[str | os.PathLike[str]]) -> N
 
 
 def write_json(summary: Mapping[str, Any], path: str) -> None:
-    from dhmd_dask.io._paths import Place
+    from dhmd_dask.io import Place
 
     line = json.dumps({name: _plain(value) for name, value in summary.items()})
     if path == STANDARD_OUTPUT:

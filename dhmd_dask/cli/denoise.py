@@ -1,7 +1,6 @@
 """Denoise a matrix, and write the result."""
 
 import argparse
-from typing import Any
 
 from dhmd_dask.cli import _job, _options, _values
 from dhmd_dask.errors import InputError
@@ -69,26 +68,18 @@ def run(args: argparse.Namespace) -> None:
         model,
         inputs,
         settings={"write": wanted, "model": args.model},
-        stored_summary=lambda: _stored_summary(args.output),
+        stored_summary=lambda: io.stored_summary(args.output),
         passes="{} to fit" if fitting else "none to fit",
     )
 
 
 def _variables(asked: list[str]) -> list[str]:
-    from dhmd_dask._result import _DESCRIPTIONS
+    from dhmd_dask._result import DESCRIPTIONS
 
-    if unknown := [name for name in asked if name not in (*_DESCRIPTIONS, *GROUPS)]:
+    if unknown := [name for name in asked if name not in (*DESCRIPTIONS, *GROUPS)]:
         raise InputError(
             f"no variable {unknown[0]!r} to --write; "
             f"choose from {', '.join(DATA_SIZED)}, catalogue, scores or all"
         )
     members = {member for name in asked for member in GROUPS.get(name, [name])}
     return [name for name in OPTIONAL if name in members]
-
-
-def _stored_summary(output: str) -> dict[str, Any]:
-    from dhmd_dask.io._marks import marks_of
-    from dhmd_dask.io._paths import Place
-
-    attrs = marks_of(Place.of(output))
-    return {name: value for name, value in attrs.items() if not name.startswith("dhmd_")}

@@ -1,19 +1,32 @@
 """Opening data, carrying its labels, and writing results and models."""
 
 from dhmd_dask.io._job import job
-from dhmd_dask.io._layout import Layout
-from dhmd_dask.io._model import check_model_output, load_model, save_model
+from dhmd_dask.io._layout import Layout, differing_coordinate
+from dhmd_dask.io._model import check_model_output, is_model, load_model, save_model
+from dhmd_dask.io._outputs import open_output, settings_of, stored_summary
+from dhmd_dask.io._paths import Location, Place, local_path, matches, reaching, shown
 from dhmd_dask.io._survey import Survey, open_survey
 from dhmd_dask.io._write import check_output, write_dataset
 
 __all__ = [
     "Layout",
+    "Location",
+    "Place",
     "Survey",
     "check_model_output",
     "check_output",
+    "differing_coordinate",
+    "is_model",
     "job",
     "load_model",
+    "local_path",
+    "matches",
+    "open_output",
     "open_survey",
+    "reaching",
     "save_model",
+    "settings_of",
+    "shown",
+    "stored_summary",
     "write_dataset",
 ]

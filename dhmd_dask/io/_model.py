@@ -33,6 +33,10 @@ def save_model(dataset: xr.Dataset, path: Location, *, overwrite: bool = False) 
         write_zarr(model, stage.new, stage.folder, {})
 
 
+def is_model(output: xr.Dataset) -> bool:
+    return _FORMAT in output.attrs
+
+
 def load_model(path: Location) -> xr.Dataset:
     """The dataset that `save_model` was given, in memory."""
     node, where = open_zarr_node(Place.of(path)), shown(path)

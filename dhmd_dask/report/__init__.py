@@ -3,11 +3,11 @@
 from dhmd_dask.report._comparison import save_comparison
 from dhmd_dask.report._components import components
 from dhmd_dask.report._denoised import denoised
+from dhmd_dask.report._input import with_input
 from dhmd_dask.report._noise import noise
 from dhmd_dask.report._page import save_page
 from dhmd_dask.report._residuals import residuals
 from dhmd_dask.report._spectrum import spectrum
-from dhmd_dask.report._stored import open_output, with_input
 from dhmd_dask.report._style import Plot, styled
 from dhmd_dask.report._summary import summary_html
 from dhmd_dask.report._view import View
@@ -18,7 +18,6 @@ __all__ = [
     "components",
     "denoised",
     "noise",
-    "open_output",
     "residuals",
     "save_comparison",
     "save_page",

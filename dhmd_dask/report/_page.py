@@ -7,14 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._paths import Location, Place, reaching, shown
+from dhmd_dask.io import Location, Place, reaching, settings_of, shown
 from dhmd_dask.report._components import components
 from dhmd_dask.report._denoised import denoised
 from dhmd_dask.report._html import render
 from dhmd_dask.report._noise import noise
 from dhmd_dask.report._residuals import residuals
 from dhmd_dask.report._spectrum import spectrum
-from dhmd_dask.report._stored import settings_of
 from dhmd_dask.report._style import Plot, sentence, styled
 from dhmd_dask.report._summary import counted, summary
 from dhmd_dask.report._view import UnavailableError, View

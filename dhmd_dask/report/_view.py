@@ -11,8 +11,7 @@ import xarray as xr
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io import Survey
-from dhmd_dask.io._layout import differing_coordinate
+from dhmd_dask.io import Survey, differing_coordinate
 from dhmd_dask.report._piece import Piece, Stored, plain
 from dhmd_dask.report._region import Cuts, Region
 

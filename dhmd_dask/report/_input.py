@@ -1,53 +1,24 @@
-"""Opening an output, and finding the input that it was made from."""
+"""Finding the input that a result was made from."""
 
-import json
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
-import xarray as xr
-
 from dhmd_dask import io
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._marks import SETTINGS, refuse_unfinished
-from dhmd_dask.io._netcdf_file import open_netcdf
-from dhmd_dask.io._paths import Location, Place, local_path, reaching
-from dhmd_dask.io._portable import decode_labels
-from dhmd_dask.io._readers import open_zarr_node
 from dhmd_dask.report._view import View
 
 _FILE_OPTIONS = ("ivar", "sigma", "variance", "mask")
 _REMEDY = "name the input with --input (data=)"
 
 
-@contextmanager
-def open_output(path: Location) -> Iterator[xr.Dataset]:
-    """Values are read only when they are sliced."""
-    place = Place.of(path)
-    with ExitStack() as stack:
-        with reaching(place):
-            if place.fs.isfile(place.path):
-                stored = stack.enter_context(open_netcdf(place))
-            else:
-                stored = _open_zarr(place)
-        refuse_unfinished(stored.attrs, place.shown)
-        yield decode_labels(stored)
-
-
-def settings_of(result: xr.Dataset) -> dict[str, Any]:
-    """What the command that wrote it was given."""
-    try:
-        return dict(json.loads(result.attrs.get(SETTINGS, "{}")))
-    except (TypeError, ValueError):
-        return {}
-
-
-def with_input(view: View, data: Any, inputs: Mapping[str, Any], output: Location | None) -> View:
+def with_input(
+    view: View, data: Any, inputs: Mapping[str, Any], output: io.Location | None
+) -> View:
     """With the data that are given, or else those that the output names, if they are at hand."""
-    settings = settings_of(view.result)
+    settings = io.settings_of(view.result)
     recorded = {k: v for k, v in settings.items() if k in signature(io.open_survey).parameters}
     recorded.pop("area", None)
     inputs = {k: v for k, v in inputs.items() if k not in ("row_cov", "column_cov")}
@@ -60,7 +31,7 @@ def with_input(view: View, data: Any, inputs: Mapping[str, Any], output: Locatio
     # A file from someone else must not make us contact a host of its choosing.
     if any(_is_remote(settings.get(key)) for key in ("input", *_FILE_OPTIONS)):
         return replace(view, no_survey=f"its input is at a URL, which is not followed; {_REMEDY}")
-    written = None if output is None else local_path(output)
+    written = None if output is None else io.local_path(output)
     reasons = []
     for path in [name] if written is None else [name, str(written.parent / name)]:
         try:
@@ -73,23 +44,9 @@ def with_input(view: View, data: Any, inputs: Mapping[str, Any], output: Locatio
 
 
 def _is_remote(value: object) -> bool:
-    return isinstance(value, str) and local_path(value) is None
+    return isinstance(value, str) and io.local_path(value) is None
 
 
 def _refuse_newer(source: Path, output: Path | None) -> None:
     if output is not None and source.exists() and source.stat().st_mtime > output.stat().st_mtime:
         raise InputError(f"{source} was modified after the output was written")
-
-
-def _open_zarr(place: Place) -> xr.Dataset:
-    node = open_zarr_node(place)
-    listed = getattr(node.metadata, "consolidated_metadata", None) is not None
-    try:
-        stored: xr.Dataset = xr.open_zarr(
-            node.store, chunks=None, decode_cf=False, consolidated=listed
-        )
-    except (KeyError, ValueError):
-        raise InputError(
-            f"{place.shown} is not a result of dhmd; give what dhmd denoise wrote"
-        ) from None
-    return stored
