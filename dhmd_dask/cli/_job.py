@@ -1,18 +1,18 @@
 """What `denoise` and `fit` share: work that `--resume` can carry on, and its summary."""
 
 import argparse
-import importlib.metadata
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from dhmd_dask._version import package_version
 from dhmd_dask.cli import _cluster, _options, _summary
-from dhmd_dask.cli._progress import show_progress
 from dhmd_dask.cli._values import without_credentials
 
 if TYPE_CHECKING:
     from dhmd_dask.denoiser import Denoiser
+    from dhmd_dask.engine import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,12 @@ class Job:
         self._args, self._output, self._started = args, output, time.monotonic()
         self._cluster = _cluster.Cluster.prepare(args, small=_cluster.is_small(args.input))
         self._quiet = _options.is_quiet(args)
-        self.progress = None if self._quiet else show_progress
+
+    @property
+    def progress(self) -> "Progress | None":
+        from dhmd_dask._progress import show_progress
+
+        return None if self._quiet else show_progress
 
     def run(
         self,
@@ -57,7 +62,7 @@ class Job:
             "command": self._args.command,
             "input": without_credentials(self._args.input),
             "output": without_credentials(self._output),
-            "version": importlib.metadata.version("dhmd-dask"),
+            "version": package_version(),
             "finished_earlier": not worked,
             "seconds": round(time.monotonic() - self._started, 2),
             **(model.summary_ if worked else stored_summary()),

@@ -1,15 +1,14 @@
 """A Dask scheduler that someone else started."""
 
 import argparse
-import importlib.metadata
 import os
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from dhmd_dask._version import PACKAGE
 from dhmd_dask.cli import _options, _values
 from dhmd_dask.errors import InputError
 
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 ADDRESS_VARIABLE = "DASK_SCHEDULER_ADDRESS"
 OPTIONS = ("min_workers", "wait", "tls_ca_file", "tls_cert", "tls_key")
 
-_PACKAGE = "dhmd-dask"
 _SECONDS_FOR_WORKERS = 600
 
 
@@ -155,18 +153,20 @@ class Scheduler:
 
 def _require_package(client: "Client") -> None:
     """The scheduler needs it too, as it unpickles the graph."""
-    version, ours = importlib.metadata.version, importlib.metadata.version(_PACKAGE)
+    from importlib.metadata import version  # Ours would not unpickle where the package is absent.
+
+    ours = version(PACKAGE)
     found: dict[str, object] = {}
     try:
-        found["the scheduler"] = client.run_on_scheduler(version, _PACKAGE)
+        found["the scheduler"] = client.run_on_scheduler(version, PACKAGE)
     except ImportError as error:
         found["the scheduler"] = error
-    answers = client.run(version, _PACKAGE, on_error="return")
+    answers = client.run(version, PACKAGE, on_error="return")
     # A worker that left in the meantime answers with an OSError, and does no harm.
     found |= {f"worker {at}": got for at, got in answers.items() if not isinstance(got, OSError)}
     if wrong := [where for where, theirs in found.items() if theirs != ours]:
         theirs = found[wrong[0]]
-        has = f"has {_PACKAGE} {theirs}" if isinstance(theirs, str) else f"lacks {_PACKAGE}"
+        has = f"has {PACKAGE} {theirs}" if isinstance(theirs, str) else f"lacks {PACKAGE}"
         others = f" (and {len(wrong) - 1} more differ)" if wrong[1:] else ""
         raise InputError(
             f"{wrong[0]} {has}{others}, and this command is version {ours}; "
@@ -185,6 +185,8 @@ def _has_certificates(security: "Security") -> bool:
 
 
 def _remedy(error: BaseException, address: str) -> str:
+    import ssl
+
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__

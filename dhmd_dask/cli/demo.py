@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dhmd_dask.cli import _cluster
-from dhmd_dask.cli._progress import show_progress
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,6 +39,7 @@ def run(args: argparse.Namespace) -> None:
     from threadpoolctl import threadpool_limits
 
     from dhmd_dask import io
+    from dhmd_dask._progress import show_progress
     from dhmd_dask.denoiser import Denoiser
     from dhmd_dask.report import save_comparison
     from dhmd_dask.simulate import simulate

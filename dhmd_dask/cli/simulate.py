@@ -3,7 +3,6 @@
 import argparse
 
 from dhmd_dask.cli import _cluster, _options, _values
-from dhmd_dask.cli._progress import show_progress
 
 _PASSED_ON = ("strengths", "row_spread", "column_spread", "chunks", "dtype", "seed")
 
@@ -43,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
     cluster = _cluster.Cluster.prepare(args, small=small)
 
     from dhmd_dask import io
+    from dhmd_dask._progress import show_progress
     from dhmd_dask.simulate import simulate
 
     io.check_output(args.output, overwrite=args.overwrite)

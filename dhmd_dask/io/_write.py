@@ -1,10 +1,10 @@
 """Writing results."""
 
-import importlib.metadata
 from collections.abc import Hashable, Iterable, Mapping
 
 import xarray as xr
 
+from dhmd_dask._version import package_version
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._destination import check_destination
 from dhmd_dask.io._marks import COMPLETE, STATUS, VARIABLES, VERSION
@@ -57,10 +57,6 @@ def marked(dataset: xr.Dataset, stage: Stage, *, netcdf: bool) -> xr.Dataset:
         raise InputError(f"{slashed[0]!r} cannot be stored, as its name has a slash; rename it")
     marks = {STATUS: COMPLETE, VARIABLES: "/".join(names), VERSION: package_version()}
     return dataset.assign_attrs({**marks, **stage.marks})
-
-
-def package_version() -> str:
-    return importlib.metadata.version("dhmd-dask")
 
 
 def _destination(path: Location, overwrite: bool, inputs: Iterable[object]) -> Place:

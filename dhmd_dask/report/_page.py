@@ -1,11 +1,11 @@
 """All the plots on one page that needs no other file."""
 
 import base64
-import importlib.metadata
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+from dhmd_dask._version import package_version
 from dhmd_dask.errors import InputError
 from dhmd_dask.io import Location, Place, reaching, settings_of, shown
 from dhmd_dask.report._components import components
@@ -61,7 +61,7 @@ def _html(view: View, title: str) -> str:
         shape=" of ".join(counted(view, dims, noun) for dims, noun in sides if dims),
         plots={draw.__name__: _section(draw, view) for draw in _PLOTS},
         details=details,
-        version=importlib.metadata.version("dhmd-dask"),
+        version=package_version(),
         **summary(result),
     )
 

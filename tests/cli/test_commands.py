@@ -42,7 +42,9 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "dhmd_dask", "denoise", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--n-components" in done.stdout
-    assert not re.search(r"\b(numpy|dask|xarray)$", done.stderr, re.MULTILINE)
+    assert not re.search(
+        r"\b(numpy|dask|xarray|ssl|importlib\.metadata)$", done.stderr, re.MULTILINE
+    )
 
 
 def test_simulate_writes_all_but_the_signal(dhmd):
