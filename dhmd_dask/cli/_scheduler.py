@@ -57,6 +57,8 @@ class Scheduler:
     tls_cert: str | None = None
     tls_key: str | None = None
 
+    memory_remedy = "give each more memory or fewer threads, and read their logs"
+
     @classmethod
     def at(cls, address: str, args: argparse.Namespace) -> Self:
         return cls(
