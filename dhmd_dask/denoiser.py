@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import asdict, fields
+from functools import partial
 from typing import Any, Literal, Self, Unpack
 
 import numpy as np
@@ -112,7 +113,15 @@ class Denoiser:
                 f"scores has modes {modes.tolist()}; the model has {self.n_components_}"
             )
         components = features["components"].sel(mode=modes)
-        signal = xr.dot(scores.assign_coords(mode=modes), components, dim="mode", optimize=True)
+        # Not xr.dot: without opt_einsum, it cuts a lazy product into chunks as small as the scores.
+        signal = xr.apply_ufunc(
+            partial(np.tensordot, axes=1),
+            scores.assign_coords(mode=modes),
+            components,
+            input_core_dims=[["mode"], components.dims],
+            output_core_dims=[components.dims[1:]],
+            dask="allowed",
+        )
         restored: xr.DataArray = signal + features["column_mean"]
         return restored.rename("denoised").drop_attrs(deep=False)
 
