@@ -6,17 +6,36 @@ DEV_INSTALLED := .venv/.dev-installed
 SERVERS := $(CURDIR)/.venv/servers
 KUBERNETES := $(CURDIR)/.venv/kubernetes
 OPERATOR := .venv/operator
+OLDEST := .venv/oldest
+NEWEST := $(CURDIR)/.venv/newest
+UV := .venv/uv
 MUSE_CUBE := .venv/data/minicube.fits
 PIP_INSTALL := bin/python -m pip install --quiet --disable-pip-version-check
+UV_INSTALL := $(UV)/bin/uv pip install --quiet
+TEST_ENV := PATH="$(SERVERS)/bin:$(KUBERNETES)/bin:$$PATH" \
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
-.PHONY: bench browser demo lint pins test test-extras
+.PHONY: bench browser demo lint pins test test-extras test-newest test-oldest
 
 demo: $(INSTALLED)
 	$(BIN)/dhmd demo
 
 test: $(DEV_INSTALLED)
-	PATH="$(SERVERS)/bin:$(KUBERNETES)/bin:$$PATH" \
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest -n 2
+	$(TEST_ENV) $(BIN)/pytest -n 2
+
+# The lowest versions that pyproject.toml allows. The test tools come second, and may be new.
+test-oldest: $(UV)/bin/uv
+	$(UV)/bin/uv venv --quiet --clear --python 3.11 $(OLDEST)
+	$(UV_INSTALL) --python $(OLDEST) --only-binary :all: --resolution lowest-direct --editable '.[all]'
+	$(UV_INSTALL) --python $(OLDEST) --editable '.[dev]'
+	$(TEST_ENV) $(OLDEST)/bin/pytest -n 2
+
+# The newest Python of conda-forge, by micromamba. Until h5py has wheels for it, h5py is compiled.
+test-newest: $(UV)/bin/uv
+	rm -rf $(NEWEST)
+	micromamba create --yes --quiet --prefix $(NEWEST) --channel conda-forge python hdf5 pip
+	HDF5_DIR=$(NEWEST) $(UV_INSTALL) --python $(NEWEST)/bin/python --editable '.[all,dev]'
+	$(TEST_ENV) $(NEWEST)/bin/pytest -n 2
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py
@@ -50,6 +69,10 @@ $(OPERATOR)/.installed: | $(BIN)/python
 	$(PYTHON) -m venv $(OPERATOR)
 	$(OPERATOR)/$(PIP_INSTALL) dask-kubernetes==2026.3.0
 	touch $@
+
+$(UV)/bin/uv: | $(BIN)/python
+	$(PYTHON) -m venv $(UV)
+	$(UV)/$(PIP_INSTALL) uv
 
 # Only as root on Debian or its kin. Another apt may hold the lock, so it tries three times.
 browser:
