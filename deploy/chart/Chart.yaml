@@ -2,4 +2,4 @@ apiVersion: v2
 name: dhmd
 description: One run of dhmd, as a DaskJob of the dask-kubernetes operator
 type: application
-version: 0.1.0
+version: 0.2.0
