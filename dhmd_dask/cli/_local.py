@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import logging
+import multiprocessing
 import os
 import signal
 import sys
@@ -135,7 +136,7 @@ def _start_fork_server() -> None:
     """
     from multiprocessing import forkserver
 
-    forkserver.set_forkserver_preload(["distributed", "dhmd_dask.io", "dhmd_dask.denoiser"])
+    multiprocessing.set_forkserver_preload(["distributed", "dhmd_dask.io", "dhmd_dask.denoiser"])
     ours = dict(os.environ)
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     # Ctrl-C reaches the whole process group. The workers inherit this, and we close them.
