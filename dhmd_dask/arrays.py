@@ -30,7 +30,9 @@ class StoredArray(Protocol):
 
 @runtime_checkable
 class SequentialArray(Protocol):
-    """A stored array that decodes a chunk once, though successive regions share it."""
+    @property
+    def decodes_once(self) -> bool:
+        """Whether `read_each` decodes a chunk once for regions that follow along its first axis."""
 
     def read_each(self, regions: Sequence[tuple[slice, ...]]) -> Iterator[Array]: ...
 

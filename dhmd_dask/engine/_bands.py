@@ -4,7 +4,7 @@ import math
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import dask.array as da
@@ -27,13 +27,13 @@ class Bands:
     arrays: tuple[da.Array, ...]
     """The data, then each noise array, all cut alike."""
     cutter: Cutter
-    runs: Runs | None = None
-    """If a task can read the bands for itself."""
+    sources: tuple[Any, ...]
+    """What `arrays` are cut from."""
 
     @classmethod
     def of(cls, sources: Sequence[Any], cutter: Cutter) -> "Bands":
         arrays = tuple(_cut(source, cutter.plan.chunks, cutter.label) for source in sources)
-        return cls(arrays, cutter, Runs.of(sources, cutter.plan))
+        return cls(arrays, cutter, tuple(sources))
 
     @property
     def plan(self) -> Plan:
@@ -42,6 +42,17 @@ class Bands:
     @property
     def dtype(self) -> np.dtype[Any]:
         return float_type(self.arrays[0].dtype)
+
+    @cached_property
+    def _runs(self) -> Runs | None:
+        return Runs.of(self.sources, self.plan)
+
+    def for_folding(self) -> "Bands":
+        """Where chunks must be cut anyway and a run decodes them once, thin bands cost least."""
+        plan = self.plan
+        if self._runs is None or not self._runs.streams or 0 not in plan.row_axes:
+            return self
+        return Bands.of(self.sources, replace(self.cutter, plan=plan.thinned()))
 
     def persisted(self) -> "Bands":
         return replace(self, arrays=persist(*self.arrays))
@@ -60,9 +71,9 @@ class Bands:
 
     def fold(self, function: Callable[..., Any], argument: Any, name: str) -> Any:
         """An object array with `function(argument, bands)` for runs that cover all the bands."""
-        if self.runs is None:
+        if self._runs is None:
             return self.map(partial(_on_lone_band, function), argument, name)
-        runs = self.runs.joined(thread_count())
+        runs = self._runs.joined(thread_count())
         return da.map_blocks(
             partial(_on_run, function),
             *map(_shared, (self.cutter, argument, runs)),

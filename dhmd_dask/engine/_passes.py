@@ -1,8 +1,9 @@
 """Answer the solver's requests by reading the bands, and count the reads."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -14,9 +15,12 @@ from dhmd_dask.engine._cluster import Progress, run
 from dhmd_dask.engine._pilot import Pilot
 from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.errors import InputError
-from dhmd_dask.solve import Band, Fit, Model, Readout, Request, Settings, Summary, Table
+from dhmd_dask.solve import Band, Fit, Model, Readout, Request, Settings, Sketch, Summary, Table
 
 _FAN_IN, _LONG_ROW = 4, 2000
+
+_Total = TypeVar("_Total")
+_Fold: TypeAlias = Callable[[Iterable[Band], Request], _Total]
 
 
 class Passes:
@@ -24,6 +28,7 @@ class Passes:
         self._progress = progress
         self._pilot: Pilot | None = None
         self._bands = bands.persisted() if bands.plan.in_memory else bands
+        self._folded = self._bands.for_folding()
         self.count = count + bands.plan.in_memory
         """No band was read more often than this."""
 
@@ -39,9 +44,15 @@ class Passes:
             return solve.converge(self, model, settings, solve.OUT_OF_CORE)
 
     def summarise(self, request: Request) -> Summary:
+        return self._total(solve.summarise, request)
+
+    def sketch(self, request: Request) -> Sketch:
+        return self._total(solve.sketched, request)
+
+    def _total(self, function: _Fold[_Total], request: Request) -> _Total:
         name = f"pass {self.count + 1}"
         pilot = None if request.model.in_sample else self._pilot
-        parts = self._bands.fold(_summarise, (pilot, request), f"{name}: solve")
+        parts = self._folded.fold(partial(_marking, function), (pilot, request), f"{name}: solve")
         # Waiting partial sums are as long as a row, so long rows cannot afford many.
         fan_in = 2 if self._bands.plan.n_columns > _LONG_ROW else _FAN_IN
         total = da.reduction(
@@ -53,8 +64,8 @@ class Passes:
             split_every=fan_in,
             name=f"{name}: sum",
         )
-        summary: Summary = self._run(total, parts, name).item()
-        return summary
+        result: _Total = self._run(total, parts, name).item()
+        return result
 
     def table(self, readout: Readout) -> Table:
         """Every row's results, on the driver."""
@@ -65,9 +76,9 @@ class Passes:
 
     def _start(self, settings: Settings, *, everywhere: bool) -> Model | None:
         """Fit a pilot sample on a worker, so that no data reach the driver."""
-        plan = self._bands.plan
+        plan = self._folded.plan
         self._pilot = Pilot.of(plan, everywhere=everywhere)
-        samples = self._bands.map(Pilot.sample, self._pilot, "pilot: sample")
+        samples = self._folded.map(Pilot.sample, self._pilot, "pilot: sample")
         boxes = [samples.blocks[place] for place in self._pilot.bands]
         fitted = delayed(_fit_pilot)(
             boxes, settings, plan.matrix_shape[0], dask_key_name=unique("pilot: fit")
@@ -80,11 +91,13 @@ class Passes:
         return run(result, steps, label, self._progress)
 
 
-def _summarise(arguments: tuple[Pilot | None, Request], bands: Iterable[Band]) -> Summary:
+def _marking(
+    function: _Fold[_Total], arguments: tuple[Pilot | None, Request], bands: Iterable[Band]
+) -> _Total:
     pilot, request = arguments
     if pilot is not None:
         bands = chain.from_iterable(map(pilot.marked, bands))
-    return solve.summarise(bands, request)
+    return function(bands, request)
 
 
 def _fit_pilot(boxes: list[Any], settings: Settings, n_rows: int) -> Model | None:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -55,6 +55,12 @@ class Plan:
     @property
     def n_columns(self) -> int:
         return math.prod(self.shape[axis] for axis in self.column_axes)
+
+    def thinned(self) -> "Plan":
+        """With the first axis cut so finely that a band's memory is reused for the next."""
+        line = math.prod(map(max, self.chunks[1:]))
+        first = _split(self.chunks[0], max(entries("band") // 2 // line, 1))
+        return replace(self, chunks=(first, *self.chunks[1:]))
 
 
 def stored_chunks(array: Any) -> Chunks:

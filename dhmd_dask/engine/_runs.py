@@ -36,6 +36,13 @@ class Runs:
         starts = np.append(np.unique(chunk[order], return_index=True)[1], len(order))
         return cls(tuple(sources), edges, order, starts)
 
+    @property
+    def streams(self) -> bool:
+        """Whether bands share chunks along the first axis, yet each chunk is decoded once."""
+        stored = [source for source in self.sources if not isinstance(source, np.ndarray)]
+        sequential = all(isinstance(s, SequentialArray) and s.decodes_once for s in stored)
+        return bool(sequential and np.diff(self.edges[0]).max() < self.sources[0].chunks[0])
+
     def joined(self, threads: int) -> "Runs":
         """Longer runs, yet enough to share evenly among so many threads."""
         each = max(_RUNS_FOR_A_THREAD, math.ceil(len(self.order) / _LONGEST_RUN / threads))

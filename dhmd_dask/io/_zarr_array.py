@@ -37,6 +37,10 @@ class ZarrArray:
         self.dtype = unpacked_dtype(array.dtype, self._packing)
         self.chunks: tuple[int, ...] = tuple(map(min, array.chunks, array.shape))
 
+    @property
+    def decodes_once(self) -> bool:
+        return self._files is not None and ChunkStreams.hold(self._files, self.shape)
+
     def __getitem__(self, region: tuple[slice, ...]) -> Array:
         (block,) = self.read_each([region])
         return block
@@ -57,12 +61,13 @@ class ZarrArray:
     def _read_files(self, files: ChunkFiles, spans: list[range], streams: ChunkStreams) -> Array:
         block = np.empty([len(span) for span in spans], files.dtype)
         spare = np.empty(files.shape, files.dtype)  # It takes no memory until it is written.
+        streaming = self.decodes_once
         for index, in_block, in_chunk in _overlaps(spans, files.shape):
             target = block[in_block] if in_block else block
             with self._naming(index):
                 if target.shape == files.shape and target.flags.c_contiguous:
                     files.read_into(index, target)
-                elif len(target) < len(spare) and streams.serves(files, index, in_chunk[0].start):
+                elif streaming and len(target) < len(spare) and files.path(index).exists():
                     lines = spare[: len(target)]
                     last = in_chunk[0].stop == len(spare) or spans[0].stop == self.shape[0]
                     streams.read_into(files, index, in_chunk[0].start, lines, last=last)

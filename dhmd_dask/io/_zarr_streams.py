@@ -16,16 +16,18 @@ class ChunkStreams:
     def __init__(self) -> None:
         self._open: dict[tuple[int, ...], zstandard.ZstdDecompressionReader] = {}
 
-    def serves(self, files: ChunkFiles, index: tuple[int, ...], line: int) -> bool:
-        if index in self._open:
-            return self._open[index].tell() <= _offset(files, line)
-        is_zstd = isinstance(files.codec, numcodecs.Zstd)
-        return is_zstd and len(self._open) < _MOST_OPEN and files.path(index).exists()
+    @staticmethod
+    def hold(files: ChunkFiles, shape: tuple[int, ...]) -> bool:
+        """Whether all the chunks that a line crosses can be open at once."""
+        across = np.prod(np.ceil(np.divide(shape, files.shape)[1:]))
+        return isinstance(files.codec, numcodecs.Zstd) and bool(across <= _MOST_OPEN)
 
     def read_into(
         self, files: ChunkFiles, index: tuple[int, ...], line: int, lines: Array, *, last: bool
     ) -> None:
         """With its `last` lines a chunk is checked to its end. A bad file raises ValueError."""
+        if index in self._open and self._open[index].tell() > _offset(files, line):
+            self._open.pop(index).close()
         if index not in self._open:
             self._open[index] = zstandard.ZstdDecompressor().stream_reader(
                 files.path(index).open("rb"), read_across_frames=True

@@ -9,9 +9,10 @@ from dhmd_dask.solve._loop import Matrix, converge, fit_in_memory, fit_pilot
 from dhmd_dask.solve._model import Model, Side
 from dhmd_dask.solve._readout import Readout, Table
 from dhmd_dask.solve._schedule import OUT_OF_CORE
+from dhmd_dask.solve._sketch import Sketch
 from dhmd_dask.solve._start import Settings
 from dhmd_dask.solve._stored import from_arrays, to_arrays
-from dhmd_dask.solve._sums import Request, Summary, summarise
+from dhmd_dask.solve._sums import Request, Summary, sketched, summarise
 
 __all__ = [
     "OUT_OF_CORE",
@@ -26,6 +27,7 @@ __all__ = [
     "Request",
     "Settings",
     "Side",
+    "Sketch",
     "Summary",
     "Table",
     "converge",
@@ -33,6 +35,7 @@ __all__ = [
     "fit_pilot",
     "from_arrays",
     "leading_eigenpairs",
+    "sketched",
     "summarise",
     "to_arrays",
 ]

@@ -10,6 +10,7 @@ import numpy as np
 from dhmd_dask.arrays import Array
 from dhmd_dask.noise import BlockDiagonal, Covariance
 from dhmd_dask.noise._neighbours import LAGS
+from dhmd_dask.solve._model import Model
 
 _SLAB_ENTRIES, _LARGEST_SLAB = 2**20, 2**23
 
@@ -67,15 +68,16 @@ class Band:
         factors = tuple(factor if len(factor) == 1 else factor[part] for factor in self.ivar)
         return replace(self, values=self.values[part], ivar=factors, covariance=None)
 
-    def slabs(self, slots: int, *, correlated: bool) -> Iterator["Band"]:
+    def slabs(self, model: Model) -> Iterator["Band"]:
         """Pieces that stay in the processor's cache, yet outweigh the sums that they add to."""
-        n, d = self.values.shape
+        (n, d), slots = self.values.shape, model.slots
         least = max(8 * slots + 16, 3 * LAGS * math.prod(self.row_shape[1:]))
         height = max(_SLAB_ENTRIES // max(d, slots**2 // 2), min(least, _LARGEST_SLAB // d), 1)
-        if correlated and self.covariance:
+        if model.row_spectrum is not None and self.covariance:
             yield self
             return
-        count = max(n // height, 1)
+        count = max(n // height, -(-n * d // _LARGEST_SLAB), 1)
+        count = min(count, n)
         for index in range(count):
             yield self.rows(slice(n * index // count, n * (index + 1) // count))
 

@@ -21,6 +21,8 @@ class Found:
     excess: float
     """The largest eigenvalue over the threshold."""
     matched: bool
+    exhaustive: bool = False
+    """Whether the view holds nothing more that is worth a pass."""
 
     @property
     def rank(self) -> int:

@@ -20,8 +20,9 @@ from dhmd_dask.solve._progress import change
 from dhmd_dask.solve._residual import Residual
 from dhmd_dask.solve._schedule import IN_MEMORY, PILOT, Effort, Schedule
 from dhmd_dask.solve._search import search
+from dhmd_dask.solve._sketch import Sketch
 from dhmd_dask.solve._start import UNSEEN_NOISE, Settings, first_model
-from dhmd_dask.solve._sums import Request, Summary, summarise
+from dhmd_dask.solve._sums import Request, Summary, sketched, summarise
 from dhmd_dask.solve._views import View
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,9 @@ class Matrix(Protocol):
     def summarise(self, request: Request) -> Summary:
         """One pass over all rows."""
 
+    def sketch(self, request: Request) -> Sketch:
+        """One pass, for the request's one view alone."""
+
 
 @dataclass(frozen=True)
 class InMemory:
@@ -38,6 +42,9 @@ class InMemory:
 
     def summarise(self, request: Request) -> Summary:
         return summarise([self.band], request)
+
+    def sketch(self, request: Request) -> Sketch:
+        return sketched([self.band], request)
 
 
 def fit_in_memory(band: Band, settings: Settings, effort: Effort = IN_MEMORY) -> Fit:
@@ -108,7 +115,7 @@ def _first_found(
     look: Callable[[Residual], Found | None],
 ) -> Found | None:
     def by_another_pass(view: View, probe: Array) -> Array:
-        return matrix.summarise(Request(request.model, (view.probing(probe),))).sketches[0].image
+        return matrix.sketch(Request(request.model, (view.probing(probe),))).image
 
     for view, sketch in zip(request.views, summary.sketches, strict=True):
         if sketch.signal.size < 2:

@@ -34,11 +34,16 @@ class Change:
     def total(self) -> float:
         return float(max(self.error.sum(), self.turn.max(initial=0)) + self.noise)
 
-    def remaining(self, least_rate: float) -> float:
-        """The squared sum of all later steps, if they shrink geometrically."""
+    def remaining(self, least_rate: float, *, early: bool) -> float:
+        """The squared sum of all later steps, if they shrink geometrically.
+
+        The `early` steps of message passing each add new information, so their turns are
+        orthogonal and it is their squares that add.
+        """
         rate = np.maximum(np.append(self.rate, _NOISE_RATE), least_rate).clip(max=_SLOWEST_RATE)
         later = rate / (1 - np.sqrt(rate)) ** 2
-        slots = max(self.error @ later[:-1], (self.turn * later[:-1]).max(initial=0))
+        turns = rate / (1 - rate) if early else later
+        slots = max(self.error @ later[:-1], (self.turn * turns[:-1]).max(initial=0))
         return float(slots + self.noise * later[-1] + self.unsettled)
 
 

@@ -143,7 +143,7 @@ class Readout:
         if not (alive := model.columns.count > 0).all():
             band = replace(band, ivar=(*band.ivar, alive[None]))
         frame = Frame(model, band.values.dtype)
-        for rows in band.slabs(model.slots, correlated=model.row_spectrum is not None):
+        for rows in band.slabs(model):
             slab, stop, known = Slab.of(rows, frame), start + len(rows.values), None
             if self.means is not None:
                 known = self.means[band.start + start : band.start + stop].copy()

@@ -12,7 +12,7 @@ from dhmd_dask.solve._outliers import Outliers, set_aside, suspects
 from dhmd_dask.solve._slab import Slab, Weights, product
 from dhmd_dask.solve._stacks import apply, diagonals, outer_totals, quadratic
 
-_SWEEPS = 2
+_SWEEPS, _STEADY = 2, 0.05
 _WIDE_PRIOR = 10
 _LEAST_REMAINDER = 1e4
 """Of a difference of squares, in units of their rounding."""
@@ -172,6 +172,7 @@ def _sweep(
     mean = evidence.mean(precision, scale) if known is None else known
     scores = first = evidence.scores(mean, precision, scale)
     for _ in range(0 if evidence.covariance else _SWEEPS):
+        before = precision * scale
         if not correlated:
             freedom = np.maximum(count - scores.freedom - offsets, 0.1 * alive)
             # The columns were fitted to this row too, and took this much of its noise with them.
@@ -186,6 +187,8 @@ def _sweep(
         precision = weights.row / noise
         mean = evidence.mean(precision, scale)
         scores = evidence.scores(mean, precision, scale)
+        if np.allclose(precision * scale, before, _STEADY, 0):
+            break
 
     measured = (freedom > 1) & (not correlated)
     return SolvedRows(

@@ -18,12 +18,14 @@ from dhmd_dask.solve._views import (
 )
 
 _SETTLED = 0.05
-_ENOUGH_INFORMATION = 0.3
+_STEADY_NOISE, _STEADY_FIT = 0.01, 0.5
+_ENOUGH_INFORMATION, _AMPLE_INFORMATION = 0.3, 0.6
 _OVERLAP_SLACK = 2
 """The overlap that a last component may lack, over the tolerance."""
 _FRUITLESS_SEARCHES = 2
 _STEPS_TO_RECOVER = 5
 _MOST_PATIENCE = 100
+_TRACE = 1.25
 _MARGINAL_EXCESS = {MANY_COMPONENTS + 1: 1.1, VERY_MANY: 1.2}
 """From these ranks on, one more component so near the threshold hardly changes the result."""
 
@@ -61,6 +63,8 @@ class Schedule:
     boldness: float = 1.0
     change: float = np.inf
     remaining: float = np.inf
+    calm: bool = False
+    """Whether the last step left the noise so nearly as it was that a search can be trusted."""
     since_search: int = 0
     quiet_searches: int = 0
     """How many in a row found nothing."""
@@ -84,7 +88,9 @@ class Schedule:
         )
         if not (model.quantum or model.has_covariance) and (costly or self.quiet_searches):
             views += [] if costly else [white_view(model)]
-            views += [loud_rows_view(model), loud_columns_view(model)]
+            # Between costly passes the residual still holds a trace of the newest components.
+            loud = loud_rows_view(model), loud_columns_view(model)
+            views += [replace(view, least_excess=_TRACE if costly else 1) for view in loud]
         self.complete = not views
         return tuple(views)
 
@@ -92,8 +98,13 @@ class Schedule:
         rate = change.total / max(self.change, 1e-300)
         if rate > 1.1 and change.total > self.effort.tolerance:
             self.boldness /= 2
-        self.remaining = change.remaining(max(rate, 0.002 if self.effort.costly else 0.1))
+        costly = self.effort.costly
+        self.remaining = change.remaining(max(rate, 0.002 if costly else 0.1), early=costly)
         self.change = change.total
+        steady = (
+            change.noise + change.unsettled < _STEADY_NOISE and change.error.sum() < _STEADY_FIT
+        )
+        self.calm = bool(steady or self.remaining < _SETTLED)
         self.since_search += 1
         self.owed_steps -= 1
 
@@ -101,11 +112,11 @@ class Schedule:
         costly = self.effort.costly
         self.since_search = 0
         if costly and found is None and view.information < _ENOUGH_INFORMATION:
-            self.whole = self.remaining < 4 * _SETTLED
+            self.whole = self.calm or self.remaining < 4 * _SETTLED
             return
         if found is None:
             self.quiet_searches += 1
-            self.complete = self.quiet_searches > 1 or (costly and self.remaining < _SETTLED)
+            self.complete = self.quiet_searches > 1 or (costly and self.calm)
             self.only_whitened = self.effort.rough
             return
         self.fruitless_searches = self.fruitless_searches + 1 if rank <= self.highest_rank else 0
@@ -115,10 +126,12 @@ class Schedule:
         slack = _OVERLAP_SLACK * self.effort.tolerance
         settled = costly and found.shortfall < slack and self.remaining < _SETTLED
         bars = [excess for start, excess in _MARGINAL_EXCESS.items() if rank >= start]
-        marginal = found.excess < max(bars, default=1)
+        marginal = found.excess < max([self.effort.least_excess**2, *bars])
         self.complete = settled or self.fruitless_searches >= _FRUITLESS_SEARCHES
         self.complete |= marginal and (costly or (rank >= VERY_MANY and not found.matched))
-        self.only_whitened, self.quiet_searches = marginal, int(marginal)
+        spent = found.exhaustive and self.calm and view.information > _AMPLE_INFORMATION
+        self.only_whitened = marginal or spent
+        self.quiet_searches = int(self.only_whitened)
         if not settled:
             self.boldness, self.change, self.remaining = 1.0, np.inf, np.inf
 

@@ -24,6 +24,9 @@ _MOST_PRODUCTS = 25
 _DYNAMIC_RANGE, _BLURRED_RANGE = 64, 2.5
 _DOMINANCE = 0.5
 _MOST_SHIFT = 9
+_CAUTION = 3.0
+"""How far the threshold rises, for the share of the variance that strong components hold."""
+_NEAR = 1.05
 
 
 def search(
@@ -33,7 +36,8 @@ def search(
     most = min(most, residual.room)
     if most < 1:
         return None
-    level, width = residual.levels(), _BLOCK
+    least_excess = max(least_excess, residual.view.least_excess)
+    level, width, rough = residual.levels(), _BLOCK, least_excess > 1
     while True:
         problem = _Eigenproblem(residual, level, least_excess)
         pairs = problem.solve(rng.standard_normal((len(level), min(width, residual.room + 1))))
@@ -44,15 +48,23 @@ def search(
     if not count:
         return None
     found, share = problem.found(pairs, count)
-    if not (residual.exact and residual.view.matched):
+    if rough or not (residual.exact and residual.view.matched):
         return found
-    # The levels counted these components' own variance as noise, and the weights that detect a
-    # component best are not those that measure it best.
-    level = level if residual.model.has_covariance else level * (1 - share.clip(max=0.5))
-    problem = _Eigenproblem(residual, level, 1.0, problem.energy(pairs, count - 1))
+    exhaustive = False
+    if not residual.model.has_covariance:
+        # The levels counted these components' own variance as noise, which may have hidden others.
+        level = level * (1 - share.clip(max=0.5))
+        if residual.view.thrifty:
+            problem = _Eigenproblem(residual, level, caution=_CAUTION / 6)
+            pairs = problem.solve(pairs.vectors)
+            count = min(max(problem.count(pairs), 1), most)
+            exhaustive = count < len(pairs.values) and problem.reaches_the_threshold(pairs)
+    # The weights that detect a component best are not those that measure it best.
+    energy = problem.energy(pairs, count - 1)
+    problem = _Eigenproblem(residual, level, energy=energy, caution=0)
     pairs = problem.solve(pairs.vectors)
     if count := min(problem.count(pairs), count):
-        return replace(problem.found(pairs, count)[0], excess=found.excess)
+        return replace(problem.found(pairs, count)[0], excess=found.excess, exhaustive=exhaustive)
     return found
 
 
@@ -60,7 +72,12 @@ class _Eigenproblem:
     """The SVD of G1 R F1, in units where the signal is white along the columns."""
 
     def __init__(
-        self, residual: Residual, level: Array, least_excess: float, energy: float = 0.0
+        self,
+        residual: Residual,
+        level: Array,
+        least_excess: float = 1.0,
+        energy: float = 0.0,
+        caution: float = _CAUTION,
     ) -> None:
         """F1 suits a component of this energy, or a critical one if that is more."""
         self._residual = residual
@@ -84,7 +101,7 @@ class _Eigenproblem:
         blurred = any(np.abs(side.correlation.lags).max(initial=0) > 0.1 for side in sides)
         self._range = _BLURRED_RANGE if blurred else _DYNAMIC_RANGE
         self._edge, self._threshold = wide.edge, wide.edge + margin * wide.fluctuation
-        self._least_excess = least_excess
+        self._least_excess, self._caution = least_excess, caution
 
     def solve(self, start: Array) -> Eigenpairs:
         return leading_eigenpairs(
@@ -99,7 +116,11 @@ class _Eigenproblem:
         return int(np.count_nonzero(pairs.values > self._bar(pairs)))
 
     def energy(self, pairs: Eigenpairs, index: int) -> float:
-        return float(self._bulk.spike(pairs.values[index]).energy)
+        value = max(pairs.values[index], self._threshold)
+        return float(self._bulk.spike(value).energy)
+
+    def reaches_the_threshold(self, pairs: Eigenpairs) -> bool:
+        return self._bar(pairs) < _NEAR * self._threshold
 
     def found(self, pairs: Eigenpairs, count: int) -> tuple[Found, Array]:
         """The leading components, and their share of each column's variance."""
@@ -147,7 +168,7 @@ class _Eigenproblem:
             if dominant.any() and values[0] < 2 * threshold:
                 return float(0.999 * values[dominant.argmax()])
         share = values[values > 2 * threshold].sum() / (threshold * self._size)
-        excess = max(1 + 3 * min(share, 0.3), self._least_excess)
+        excess = max(1 + self._caution * min(share, 0.3), self._least_excess)
         return float(max(threshold * excess, values[0] / self._range))
 
     def _resolved(self, pairs: Eigenpairs) -> bool:

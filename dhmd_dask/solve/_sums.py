@@ -92,6 +92,17 @@ def summarise(bands: Iterable[Band], request: Request) -> Summary:
     return fold.summary()
 
 
+def sketched(bands: Iterable[Band], request: Request) -> Sketch:
+    """The sketch of the request's one view, without the sums for the columns."""
+    model, (view,) = request.model, request.views
+    sketcher, frame = Sketcher(view, model), cache(partial(Frame, model))
+    for band in bands:
+        for rows in band.slabs(model):
+            slab = Slab.of(rows, frame(rows.values.dtype))
+            sketcher.add(slab, solve_rows(slab, model))
+    return sketcher.sketch()
+
+
 class _Fold:
     def __init__(self, request: Request) -> None:
         self._model = request.model
@@ -102,7 +113,7 @@ class _Fold:
 
     def add(self, band: Band) -> None:
         measured = len(self._textures)
-        for rows in band.slabs(self._model.slots, correlated=self._model.row_spectrum is not None):
+        for rows in band.slabs(self._model):
             # One slab of a band measures correlation well enough.
             sums = self._solved(rows, band.textured and len(self._textures) == measured)
             self._sums = sums if self._sums is None else self._sums + sums

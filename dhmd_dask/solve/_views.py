@@ -35,6 +35,10 @@ class View:
     information: float = 1.0
     """The share that those hold of what all columns tell about a faint component."""
     correlated: bool = False
+    thrifty: bool = False
+    """Whether another look would cost a read of the data."""
+    least_excess: float = 1.0
+    """What stands less far over the threshold than this is left alone."""
     probe: Array | None = None
     """Vectors to multiply by the Gram matrix. Without them the matrix itself is gathered."""
 
@@ -88,7 +92,12 @@ def matched_view(model: Model, *, thrifty: bool, whole: bool = False) -> View:
     first = np.searchsorted(information, (1 - _KEPT_INFORMATION) * information[-1])
     first = first if thrifty and independent else 0
     view = View(
-        True, shift, most, 0.95 * signal[first] if first else 0.0, correlated=not independent
+        True,
+        shift,
+        most,
+        0.95 * signal[first] if first else 0.0,
+        correlated=not independent,
+        thrifty=thrifty,
     )
 
     width = len(model.stated)
