@@ -37,6 +37,15 @@ class SequentialArray(Protocol):
     def read_each(self, regions: Sequence[tuple[slice, ...]]) -> Iterator[Array]: ...
 
 
+def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The narrowest native float that holds these values exactly, as far as one does."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def dense(block: Any) -> Array:
+    return np.asarray(block.todense() if hasattr(block, "todense") else block)
+
+
 def column_dots(first: Array, second: Array) -> Array:
     """The inner product of each column of one matrix with the same column of another."""
     return np.asarray(np.einsum("ij,ij->j", first, second))

@@ -12,9 +12,9 @@ import numpy as np
 from dask.base import persist
 from dask.delayed import Delayed, delayed
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, float_type
 from dhmd_dask.engine._cluster import active_client, require_room, thread_count
-from dhmd_dask.engine._cutter import Cutter, float_type
+from dhmd_dask.engine._cutter import Cutter
 from dhmd_dask.engine._plan import Chunks, Plan
 from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.engine._runs import Runs

@@ -1,22 +1,20 @@
 """Run a graph on the active Dask client, or on local threads if there is none."""
 
-import sys
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.base import persist
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes
+from distributed import Client, futures_of, get_client, span, wait
 
 from dhmd_dask.engine.journal import journaled
 from dhmd_dask.errors import InputError
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 Progress: TypeAlias = Callable[[str, list[Any]], None]
 
@@ -27,12 +25,7 @@ _COPIES_OF_A_CHUNK = 2.5
 """Decoding holds the stored bytes, the decoded chunk and part of a band at once."""
 
 
-def active_client() -> "Client | None":
-    # No client can exist before the module is imported, and importing it takes a while.
-    if "distributed" not in sys.modules:
-        return None
-    from distributed import get_client
-
+def active_client() -> Client | None:
     try:
         return get_client()
     except ValueError:
@@ -52,8 +45,6 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
             return result.compute()
         finally:
             local_step.reset(token)
-    from distributed import futures_of, span, wait
-
     with span(f"dhmd {label}"), warnings.catch_warnings():
         # A model of long rows is large. Unlike scattered data, it survives the loss of a worker.
         warnings.filterwarnings("ignore", "Sending large graph")
@@ -79,7 +70,9 @@ def _ticks(steps: da.Array, label: str) -> Any:
 
 def thread_count() -> int:
     client = active_client()
-    return int(CPU_COUNT if client is None else max(sum(client.nthreads().values()), 1))
+    if client is None:
+        return int(dask.config.get("num_workers", None) or CPU_COUNT)
+    return int(max(sum(client.nthreads().values()), 1))
 
 
 def require_room(chunk_bytes: int, label: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, dense, float_type
 from dhmd_dask.engine._plan import Plan
 from dhmd_dask.errors import InputError
 from dhmd_dask.noise import Covariance
@@ -16,11 +16,6 @@ from dhmd_dask.solve import Band
 NoiseKind: TypeAlias = Literal["ivar", "sigma"]
 
 _TEXTURED = 8
-
-
-def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The narrowest native float that holds these values exactly, as far as one does."""
-    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
 @dataclass(frozen=True)
@@ -34,10 +29,10 @@ class Cutter:
 
     def band(self, blocks: Sequence[Any], index: tuple[int, ...]) -> Band:
         """From a block of the data and one of each noise array."""
-        block = _dense(blocks[0])
+        block = dense(blocks[0])
         values = self._flat(block, block.shape, float_type(block.dtype))
         ivar = [
-            self._precision(_dense(noise), kind, block.shape, index)
+            self._precision(dense(noise), kind, block.shape, index)
             for kind, noise in zip(self.kinds, blocks[1:], strict=True)
         ]
         seen = np.ones((1, 1), bool)
@@ -119,7 +114,3 @@ class Cutter:
                 place[axis] = sum(self.plan.chunks[axis][: index[axis]]) + within
         where = ", ".join(f"{self.dims[axis]}={place[axis]}" for axis in sorted(place))
         raise InputError(f"{problem} at {where}; {remedy}")
-
-
-def _dense(block: Any) -> Array:
-    return np.asarray(block.todense() if hasattr(block, "todense") else block)

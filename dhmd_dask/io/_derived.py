@@ -9,7 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, dense, float_type
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._file_array import Region, whole_region
 from dhmd_dask.io._source import Values
@@ -35,23 +35,18 @@ def _masked(flags: int | None, values: Any, mask: Array) -> Array:
         bad = mask != 0
     else:  # A mask with a fill value is decoded to floats, with NaN where nothing is known.
         bad = np.isnan(mask) | (np.nan_to_num(mask).astype("i8").view("u8") & np.uint64(flags) > 0)
-    dense = np.asarray(values.todense() if hasattr(values, "todense") else values)
-    return np.where(bad, np.nan, dense.astype(_float_type(dense), copy=False))
+    return np.where(bad, np.nan, dense(values).astype(float_type(values.dtype), copy=False))
 
 
 def _signed_root(variance: Array) -> Array:
     """A negative variance stays negative, so that it is refused and not taken for a gap."""
-    variance = variance.astype(_float_type(variance), copy=False)
+    variance = variance.astype(float_type(variance.dtype), copy=False)
     return np.asarray(np.copysign(np.sqrt(np.abs(variance)), variance))
-
-
-def _float_type(values: Values) -> np.dtype[Any]:
-    return np.result_type(values.dtype, np.float32)
 
 
 def _derived(function: Callable[..., Array], first: Any, *others: Any) -> Values:
     """The others have the axes of the first, of size 1 where they are broadcast."""
-    sources, dtype = (first, *others), _float_type(first)
+    sources, dtype = (first, *others), float_type(first.dtype)
     lazy = next((source for source in sources if isinstance(source, da.Array)), None)
     if lazy is not None:
         arrays = [_as_dask(source) for source in sources]

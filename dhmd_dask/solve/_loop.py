@@ -94,7 +94,7 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
                 partial(search, most=most - model.rank, least_excess=effort.least_excess, rng=rng),
             )
             model = model if found is None else found.added_to(model)
-            schedule.searched(request.views[0], found, model.rank)
+            schedule.searched(request.views[0], found, model)
         model = with_unit_row_noise(model)
         model = replace(model, dtype=_working_precision(model))
         logger.debug("rank %d: %s", model.rank, schedule)

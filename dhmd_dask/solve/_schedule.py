@@ -26,8 +26,8 @@ _FRUITLESS_SEARCHES = 2
 _STEPS_TO_RECOVER = 5
 _MOST_PATIENCE = 100
 _TRACE = 1.25
-_MARGINAL_EXCESS = {MANY_COMPONENTS + 1: 1.1, VERY_MANY: 1.2}
-"""From these ranks on, one more component so near the threshold hardly changes the result."""
+_MARGINAL_EXCESS, _MARGINAL_IF_DEAR = 1.1, 1.2
+"""Beside many components, one more so near the threshold hardly changes the result."""
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ class Schedule:
         self.since_search += 1
         self.owed_steps -= 1
 
-    def searched(self, view: View, found: Found | None, rank: int) -> None:
-        costly = self.effort.costly
+    def searched(self, view: View, found: Found | None, model: Model) -> None:
+        costly, rank = self.effort.costly, model.rank
         self.since_search = 0
         if costly and found is None and view.information < _ENOUGH_INFORMATION:
             self.whole = self.calm or self.remaining < 4 * _SETTLED
@@ -125,8 +125,8 @@ class Schedule:
         self.highest_rank = max(self.highest_rank, rank)
         slack = _OVERLAP_SLACK * self.effort.tolerance
         settled = costly and found.shortfall < slack and self.remaining < _SETTLED
-        bars = [excess for start, excess in _MARGINAL_EXCESS.items() if rank >= start]
-        marginal = found.excess < max([self.effort.least_excess**2, *bars])
+        bar = _MARGINAL_IF_DEAR if self._dear(model) else _MARGINAL_EXCESS
+        marginal = found.excess < max(self.effort.least_excess**2, bar * (rank > MANY_COMPONENTS))
         self.complete = settled or self.fruitless_searches >= _FRUITLESS_SEARCHES
         self.complete |= marginal and (costly or (rank >= VERY_MANY and not found.matched))
         spent = found.exhaustive and self.calm and view.information > _AMPLE_INFORMATION
@@ -136,11 +136,16 @@ class Schedule:
             self.boldness, self.change, self.remaining = 1.0, np.inf, np.inf
 
     def finished(self, model: Model) -> bool:
-        cost = model.columns.count.sum() * max(model.slots, 1) ** 2
-        patience = self.effort.patience // (2 if model.rank >= VERY_MANY else 1)
-        patience = max(patience, min(self.effort.spare_work // cost, _MOST_PATIENCE))
+        patience = self.effort.patience // (2 if self._dear(model) else 1)
+        patience = max(patience, min(self._spare_steps(model), _MOST_PATIENCE))
         converged = self.remaining < self.effort.tolerance and self.owed_steps <= 0
         return not self._searching(model) and (converged or self.since_search >= patience)
+
+    def _spare_steps(self, model: Model) -> int:
+        return int(self.effort.spare_work / model.columns.count.sum() / max(model.slots, 1) ** 2)
+
+    def _dear(self, model: Model) -> bool:
+        return model.rank >= VERY_MANY and not self._spare_steps(model)
 
     def _searching(self, model: Model) -> bool:
         return not self.complete and model.rank < self.most_rank
