@@ -1,6 +1,6 @@
 """Each entry of a solved slab: its noise, its residual, and how far it drew the fit to itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,19 +20,25 @@ class Entries:
     model: Model
     slab: Slab
     solved: SolvedRows
+    _variances: dict[Side, Array] = field(default_factory=dict)
 
     @cached_property
     def noise_variance(self) -> Array:
         """In a gap, that of a typical measurement in the same row and column."""
         weights = self.solved.weights
-        precision = np.outer(self.solved.precision, self.model.column_precision)
+        variance = np.outer(1 / self.solved.precision, 1 / self.model.column_precision)
         if weights.entry is not None:
-            precision *= np.where(weights.entry > 0, weights.entry, weights.usual[:, None])
-        return np.asarray(1 / precision)
+            variance /= weights.entry + ~self.seen * weights.usual[:, None].astype(weights.dtype)
+        return variance
 
     @cached_property
     def seen(self) -> Array:
-        return self.slab.weights.masked(np.ones(self.slab.values.shape, bool)) > 0
+        entry = self.slab.weights.entry
+        return np.ones(self.slab.values.shape, bool) if entry is None else entry > 0
+
+    @cached_property
+    def used(self) -> Array:
+        return np.asarray(self.seen & ~self.outlier)
 
     @cached_property
     def outlier(self) -> Array:
@@ -52,23 +58,33 @@ class Entries:
 
     def shared_variance(self, series: Side) -> Array:
         """Neighbouring series with correlated residuals lend an entry its own, but not a gap."""
-        if series == "row":
-            widened = self.model.widened_columns.spread.along(self.scores).T
-            return np.asarray(np.maximum(widened - self.variance("column"), 0))
-        spread = self.solved.lines.spread.widened(self.model.row_population.widening)
-        return np.asarray(
-            np.maximum(spread.along(self.model.columns.mean) - self.variance("row"), 0)
-        )
+        model = self.model
+        other: Side = "column" if series == "row" else "row"
+        widening = (model.column_population if series == "row" else model.row_population).widening
+        if (widening == 1).all():
+            return np.zeros((1, 1))
+        return np.asarray(np.maximum(self._variance(other, widening) - self.variance(other), 0))
 
     def variance(self, side: Side) -> Array:
         """What the estimate owes to this side's line, if the noise is independent."""
-        if side == "row":
-            return self.solved.lines.spread.along(self.model.columns.mean)
-        return self.model.columns.spread.along(self.scores).T
+        if side not in self._variances:
+            self._variances[side] = self._variance(side, np.ones(0))
+        return self._variances[side]
 
     def freedom(self, side: Side) -> Array:
         """1 less the leverage: the residual over what it would be, had this side not seen it."""
         if side == "column" and not self.model.in_sample:
             return np.ones((1, 1))
-        leverage = (self.seen & ~self.outlier) * self.variance(side) / self.noise_variance
-        return np.asarray(np.maximum(1 - leverage, _LEAST_FREEDOM))
+        freedom = self.variance(side) * self._used_precision
+        np.subtract(1, freedom, out=freedom)
+        return np.asarray(np.maximum(freedom, _LEAST_FREEDOM, out=freedom))
+
+    @cached_property
+    def _used_precision(self) -> Array:
+        return np.asarray(self.used / self.noise_variance)
+
+    def _variance(self, side: Side, widening: Array) -> Array:
+        if side == "row":
+            return self.solved.lines.spread.widened(widening).along(self.model.columns.mean)
+        columns, rows = self.model.columns.spread.widened(widening).factors(self.scores)
+        return np.asarray(rows @ columns.T)

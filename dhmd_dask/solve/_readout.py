@@ -111,9 +111,13 @@ class Readout:
             residual = values - self.gain * entries.estimate
             predicted[rows] = values - residual / entries.freedom("row") / entries.freedom("column")
             self._blank_dead_lines(predicted[rows], solved)
-            whole._fill_std(deviation[rows], slab, solved)
-            deviation[rows] = np.hypot(deviation[rows], np.sqrt(entries.noise_variance))
-            shared[rows] = np.sqrt(entries.shared_variance(series)) * ~entries.seen
+            np.sqrt(
+                whole._variance(entries) + entries.noise_variance,
+                out=deviation[rows],
+                casting="same_kind",
+            )
+            self._blank_dead_lines(deviation[rows], solved)
+            shared[rows] = np.sqrt(entries.shared_variance(series) * ~entries.seen)
             if along is None:
                 own[rows] = np.sqrt(np.maximum(entries.variance(series), 0))
         return [predicted, deviation, own, shared]
@@ -187,11 +191,17 @@ class Readout:
         self._blank_dead_lines(out, solved)
 
     def _fill_std(self, out: Array, slab: Slab, solved: SolvedRows) -> None:
-        (mean, spread), columns = self._posterior(slab, solved), self.model.widened_columns
-        variance = spread.along(columns.mean) + columns.spread.along(mean).T
-        variance += spread.variances() @ columns.spread.variances().T
-        entries = Entries(self.model, slab, solved)
-        scatter, used = entries.noise_variance, entries.seen & ~entries.outlier
+        np.sqrt(self._variance(Entries(self.model, slab, solved)), out=out, casting="same_kind")
+        self._blank_dead_lines(out, solved)
+
+    def _variance(self, entries: Entries) -> Array:
+        solved, columns = entries.solved, self.model.widened_columns
+        mean, spread = self._posterior(entries.slab, solved)
+        # Row, column and joint terms, as one product.
+        pairs = spread.factors(columns.mean), columns.spread.factors(mean)[::-1]
+        left, right = zip(*pairs, (spread.variances(), columns.spread.variances()), strict=True)
+        variance = np.hstack(left) @ np.hstack(right).T
+        scatter, used = entries.noise_variance, entries.used
         tail: Array | float = 0.0
         if self.model.tail and self.truncation is None:
             # The tail is part of the residual, so it cannot exceed it.
@@ -205,9 +215,9 @@ class Readout:
             tail = np.maximum(tail * (1 - kept) ** 2, share * (1 - kept) * scatter)
             scatter = scatter * (1 - share)
         # An entry that was measured is known at least as well as its measurement.
-        variance = np.where(used, np.minimum(variance + tail, scatter), variance + tail)
-        np.sqrt(np.maximum(variance, 0), out=out, casting="same_kind")
-        self._blank_dead_lines(out, solved)
+        variance += tail
+        np.minimum(variance, scatter, out=variance, where=used)
+        return np.asarray(np.maximum(variance, 0, out=variance))
 
     def _signal_share(self, solved: SolvedRows) -> Array | None:
         """The share of each residual's variance that exceeds the stated noise."""

@@ -84,10 +84,15 @@ class Spread:
 
     def along(self, vectors: Array) -> Array:
         """x_jᵀ C_i x_j for each line i and vector j."""
+        own, other = self.factors(vectors)
+        return np.asarray(own @ other.T)
+
+    def factors(self, vectors: Array) -> tuple[Array, Array]:
+        """A row for each line and for each vector, whose inner products are `along`."""
         turned = vectors @ self.basis
         if self._shares_axes:
-            return np.asarray(self.core.T @ (turned**2).T)
-        return stacks.packed(self.core).T @ stacks.pair_products(turned).T
+            return self.core.T, turned**2
+        return stacks.packed(self.core).T, stacks.pair_products(turned)
 
     @property
     def _shares_axes(self) -> bool:
