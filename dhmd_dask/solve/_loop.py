@@ -76,6 +76,9 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
     schedule = Schedule(
         effort if effort.rough else effort.tightened(settings.tolerance), most, model.rank
     )
+    # An estimated covariance may be wrong along just the directions that have most weight.
+    least_excess = effort.least_excess + 2 * settings.misfit * model.has_covariance
+    look = partial(search, rng=rng, least_excess=least_excess, rough=effort.rough)
     while True:
         request = Request(model, schedule.views(model))
         summary = matrix.summarise(request)
@@ -86,14 +89,7 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         for texture in summary.textures:
             model = texture.noted_in(model, moved.row_map, stated=settings.stated)
         if request.views:
-            found = _first_found(
-                matrix,
-                request,
-                summary,
-                model,
-                partial(search, most=most - model.rank, least_excess=effort.least_excess, rng=rng),
-            )
-            model = model if found is None else found.added_to(model)
+            model, found = _searched(matrix, request, summary, model, most, look)
             schedule.searched(request.views[0], found, model)
         model = with_unit_row_noise(model)
         model = replace(model, dtype=_working_precision(model))
@@ -107,23 +103,30 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
     return with_tail(Fit.predicted(model, request.model, sums, moved.row_map, schedule.complete))
 
 
-def _first_found(
+def _searched(
     matrix: Matrix,
     request: Request,
     summary: Summary,
     model: Model,
-    look: Callable[[Residual], Found | None],
-) -> Found | None:
+    most: int,
+    look: Callable[[Residual, int], Found | None],
+) -> tuple[Model, Found | None]:
+    """The model with what the views hold, and the last of the finds."""
+
     def by_another_pass(view: View, probe: Array) -> Array:
         return matrix.sketch(Request(request.model, (view.probing(probe),))).image
 
+    last = None
     for view, sketch in zip(request.views, summary.sketches, strict=True):
         if sketch.signal.size < 2:
             continue
         gram = sketch.gram.times if view.probe is None else partial(by_another_pass, view)
-        if found := look(Residual(view, sketch, gram, request.model, model)):
-            return found
-    return None
+        if found := look(Residual(view, sketch, gram, request.model, model), most - model.rank):
+            model, last = found.added_to(model), found
+            # Otherwise the next view would show the same components, or those left behind.
+            if not (found.exhaustive and view.columns is None):
+                break
+    return model, last
 
 
 def _working_precision(model: Model) -> str:

@@ -25,7 +25,6 @@ _OVERLAP_SLACK = 2
 _FRUITLESS_SEARCHES = 2
 _STEPS_TO_RECOVER = 5
 _MOST_PATIENCE = 100
-_TRACE = 1.25
 _MARGINAL_EXCESS, _MARGINAL_IF_DEAR = 1.1, 1.2
 """Beside many components, one more so near the threshold hardly changes the result."""
 
@@ -71,6 +70,8 @@ class Schedule:
     fruitless_searches: int = 0
     """How many in a row found only what had been found before and had died away."""
     only_whitened: bool = False
+    half_born: bool = False
+    """Whether the newest components have yet to meet some columns, where they would show again."""
     owed_steps: int = 0
     whole: bool = False
     """Whether to look in all columns, since the best of them hold too little of the information."""
@@ -80,6 +81,7 @@ class Schedule:
     def views(self, model: Model) -> tuple[View, ...]:
         """The whitened views are tried once the matched one has nothing more to give."""
         costly = self.effort.costly
+        self.half_born &= self.since_search == 0
         due = costly or self.remaining < _SETTLED or self.since_search > 1
         if not (due and self._searching(model)):
             return ()
@@ -87,10 +89,10 @@ class Schedule:
             [] if self.only_whitened else [matched_view(model, thrifty=costly, whole=self.whole)]
         )
         if not (model.quantum or model.has_covariance) and (costly or self.quiet_searches):
+            if self.half_born:
+                return tuple(views)
             views += [] if costly else [white_view(model)]
-            # Between costly passes the residual still holds a trace of the newest components.
-            loud = loud_rows_view(model), loud_columns_view(model)
-            views += [replace(view, least_excess=_TRACE if costly else 1) for view in loud]
+            views += [loud_rows_view(model), loud_columns_view(model)]
         self.complete = not views
         return tuple(views)
 
@@ -112,8 +114,12 @@ class Schedule:
         costly, rank = self.effort.costly, model.rank
         self.since_search = 0
         if costly and found is None and view.information < _ENOUGH_INFORMATION:
-            self.whole = self.calm or self.remaining < 4 * _SETTLED
+            self.whole, self.half_born = self.calm or self.remaining < 4 * _SETTLED, False
             return
+        if found is None and self.half_born:
+            self.only_whitened, self.quiet_searches, self.half_born = self.calm, 1, False
+            return
+        self.half_born = costly and found is not None and found.matched and view.columns is not None
         if found is None:
             self.quiet_searches += 1
             self.complete = self.quiet_searches > 1 or (costly and self.calm)

@@ -30,14 +30,14 @@ _NEAR = 1.05
 
 
 def search(
-    residual: Residual, most: int, least_excess: float, rng: np.random.Generator
+    residual: Residual, most: int, rng: np.random.Generator, *, least_excess: float, rough: bool
 ) -> Found | None:
-    """At most `most` components, with eigenvalues of `least_excess` times the threshold or more."""
+    """In a matched view, an eigenvalue counts from `least_excess` times the threshold."""
     most = min(most, residual.room)
     if most < 1:
         return None
-    least_excess = max(least_excess, residual.view.least_excess)
-    level, width, rough = residual.levels(), _BLOCK, least_excess > 1
+    least_excess = least_excess if residual.view.matched else 1.0
+    level, width = residual.levels(), _BLOCK
     while True:
         problem = _Eigenproblem(residual, level, least_excess)
         pairs = problem.solve(rng.standard_normal((len(level), min(width, residual.room + 1))))

@@ -37,8 +37,6 @@ class View:
     correlated: bool = False
     thrifty: bool = False
     """Whether another look would cost a read of the data."""
-    least_excess: float = 1.0
-    """What stands less far over the threshold than this is left alone."""
     probe: Array | None = None
     """Vectors to multiply by the Gram matrix. Without them the matrix itself is gathered."""
 

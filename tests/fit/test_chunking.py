@@ -132,8 +132,11 @@ def test_a_cluster_gives_the_same_answer_as_threads(plant, out_of_core):
     assert seen[:2] == ["pilot", "pass 2"]
 
 
-@pytest.mark.parametrize("chunks", [(40, 90), (700, 25)])
-def test_runs_of_stored_bands_agree_with_a_task_for_each(plant, out_of_core, tmp_path, chunks):
+@pytest.mark.parametrize(("chunks", "share"), [((40, 90), 1e-3), ((700, 25), 0.25)])
+def test_runs_of_stored_bands_agree_with_a_task_for_each(
+    plant, out_of_core, tmp_path, chunks, share
+):
+    """Thick chunks are streamed in thinner bands, which give another pilot sample."""
     case = plant(2000, 90)
     for name, values in {"data": case.data, "ivar": case.ivar}.items():
         zarr.create_array(tmp_path / f"{name}.zarr", data=values, chunks=chunks)
@@ -143,7 +146,7 @@ def test_runs_of_stored_bands_agree_with_a_task_for_each(plant, out_of_core, tmp
             dhmd.denoise(data, ivar=ivar).compute()
             for data, ivar in (paths, map(da.from_zarr, paths))
         )
-    xr.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-3)
+    assert_well_inside_error_bars(result, expected, share)
 
 
 def test_the_default_fit_is_well_inside_the_error_bars_of_a_converged_one(plant, out_of_core):

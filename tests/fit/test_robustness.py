@@ -37,6 +37,15 @@ def test_a_narrow_line_survives(plant, either_route, stated, shape):
     )
 
 
+def test_a_rare_class_is_kept_by_a_pass_that_also_finds_faint_components(plant, out_of_core):
+    case = plant(40_000, 100, (1.0, 0.04))
+    case.signal[-12:] += 30 * case.rng.standard_normal((12, 1)) * case.rng.standard_normal(100)
+    with out_of_core(pilot=50_000, band=500_000):
+        result = dhmd.denoise(case.data)
+    assert result.attrs["n_components"] == 3
+    assert case.error(result, np.s_[-12:]) < 3
+
+
 @stated_or_not
 def test_a_line_in_a_few_spectra_is_not_taken_for_outliers(plant, either_route, stated):
     case = plant(1000, 100)

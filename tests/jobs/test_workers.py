@@ -2,7 +2,7 @@ import pytest
 from distributed import Client
 
 
-@pytest.mark.parametrize("moment", ["sums", "write-chunks"])
+@pytest.mark.parametrize("moment", ["solve", "write-chunks"])
 def test_losing_and_gaining_workers_changes_nothing(
     cluster, start, store, tmp_path, assert_clean, wait_until, moment
 ):
