@@ -17,6 +17,8 @@ from dhmd_dask.theory._spikes import Bulk, Scaling, Spike
 _MATCHED_MARGIN, _WHITENED_MARGIN = 2.5, 4.0
 """In Tracy-Widom units, which noise passes about once in 250 and once in 5000 searches."""
 _CROWDED_MARGIN = 1.0
+_LEAST_WHITENED = 1.15
+"""Over the mean eigenvalue. Signal that passed for the noise of its lines gives far more."""
 MANY_COMPONENTS = 11
 VERY_MANY = 28
 _BLOCK = 24
@@ -101,6 +103,10 @@ class _Eigenproblem:
         blurred = any(np.abs(side.correlation.lags).max(initial=0) > 0.1 for side in sides)
         self._range = _BLURRED_RANGE if blurred else _DYNAMIC_RANGE
         self._edge, self._threshold = wide.edge, wide.edge + margin * wide.fluctuation
+        if not residual.view.matched:
+            # With very many rows the edge is so sharp that any trace of a known component shows.
+            least = _LEAST_WHITENED * residual.rows.total(residual.rows.weight)
+            self._threshold = max(self._threshold, least)
         self._least_excess, self._caution = least_excess, caution
 
     def solve(self, start: Array) -> Eigenpairs:
