@@ -13,7 +13,7 @@ from dask.base import persist
 from dask.delayed import Delayed, delayed
 
 from dhmd_dask.arrays import Array, float_type
-from dhmd_dask.engine._cluster import active_client, require_room, thread_count
+from dhmd_dask.engine._cluster import active_client, require_room
 from dhmd_dask.engine._cutter import Cutter
 from dhmd_dask.engine._plan import Chunks, Plan
 from dhmd_dask.engine._process import tuned_process
@@ -71,9 +71,8 @@ class Bands:
 
     def fold(self, function: Callable[..., Any], argument: Any, name: str) -> Any:
         """An object array with `function(argument, bands)` for runs that cover all the bands."""
-        if self._runs is None:
+        if (runs := self._runs) is None:
             return self.map(partial(_on_lone_band, function), argument, name)
-        runs = self._runs.joined(thread_count())
         return da.map_blocks(
             partial(_on_run, function),
             *map(_shared, (self.cutter, argument, runs)),

@@ -5,11 +5,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.base import persist
-from dask.system import CPU_COUNT
 from dask.utils import format_bytes
 from distributed import Client, futures_of, get_client, span, wait
 
@@ -66,13 +64,6 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
 def _ticks(steps: da.Array, label: str) -> Any:
     meta = np.empty((0,) * steps.ndim)
     return steps.map_blocks(np.shape, meta=meta, token=f"{label}: progress")
-
-
-def thread_count() -> int:
-    client = active_client()
-    if client is None:
-        return int(dask.config.get("num_workers", None) or CPU_COUNT)
-    return int(max(sum(client.nthreads().values()), 1))
 
 
 def require_room(chunk_bytes: int, label: str) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
@@ -11,11 +11,15 @@ import numpy as np
 from dhmd_dask.arrays import Array, SequentialArray
 from dhmd_dask.engine._plan import Plan, entries
 
-_RUNS_FOR_A_THREAD, _LONGEST_RUN = 4, 8
+_LONGEST_RUN = 8
+_FEWEST_RUNS = (2500, 32), (100_000, 16), (math.inf, 8)
+"""For rows up to each length. Every run costs a partial sum, which grows with that length."""
 
 
 @dataclass(frozen=True)
 class Runs:
+    """They follow from the data alone, so that no bit of a result depends on the cluster."""
+
     sources: tuple[Any, ...]
     edges: tuple[Array, ...]
     """Of the bands, along each axis."""
@@ -26,14 +30,17 @@ class Runs:
 
     @classmethod
     def of(cls, sources: Sequence[Any], plan: Plan) -> "Runs | None":
-        """A run for each stored chunk's bands. None if Dask must bring the blocks to the task."""
+        """None if Dask must bring the blocks to the task."""
         if plan.in_memory or isinstance(sources[0], np.ndarray) or any(map(_needs_dask, sources)):
             return None
         edges = tuple(np.cumsum((0, *chunks)) for chunks in plan.chunks)
         pieces = (edge[:-1] // size for edge, size in zip(edges, sources[0].chunks, strict=True))
         chunk = np.ravel_multi_index(np.ix_(*pieces), plan.shape).ravel()
         order = np.argsort(chunk, kind="stable")
-        starts = np.append(np.unique(chunk[order], return_index=True)[1], len(order))
+        borders = np.append(np.unique(chunk[order], return_index=True)[1], len(order))
+        fewest = next(count for width, count in _FEWEST_RUNS if plan.n_columns <= width)
+        count = min(max(fewest, math.ceil(len(order) / _LONGEST_RUN)), len(borders) - 1)
+        starts = borders[np.arange(count + 1) * (len(borders) - 1) // count]
         return cls(tuple(sources), edges, order, starts)
 
     @property
@@ -42,12 +49,6 @@ class Runs:
         stored = [source for source in self.sources if not isinstance(source, np.ndarray)]
         sequential = all(isinstance(s, SequentialArray) and s.decodes_once for s in stored)
         return bool(sequential and np.diff(self.edges[0]).max() < self.sources[0].chunks[0])
-
-    def joined(self, threads: int) -> "Runs":
-        """Longer runs, yet enough to share evenly among so many threads."""
-        each = max(_RUNS_FOR_A_THREAD, math.ceil(len(self.order) / _LONGEST_RUN / threads))
-        count = min(each * threads, len(self))
-        return replace(self, starts=self.starts[np.arange(count + 1) * len(self) // count])
 
     def __len__(self) -> int:
         return len(self.starts) - 1
