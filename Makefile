@@ -37,8 +37,10 @@ test-newest: $(UV)/bin/uv
 	HDF5_DIR=$(NEWEST) $(UV_INSTALL) --python $(NEWEST)/bin/python --editable '.[all,dev]'
 	$(TEST_ENV) $(NEWEST)/bin/pytest -n 2
 
-bench: $(INSTALLED)
-	$(BIN)/python benchmarks/run.py
+bench: $(DEV_INSTALLED)
+	.venv/$(PIP_INSTALL) --editable '.[all,bench]'
+	PATH="$(SERVERS)/bin:$$PATH" $(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/tables.py
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

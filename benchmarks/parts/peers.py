@@ -85,7 +85,7 @@ def _run(
 def rows(records: list[dict]) -> Iterator[dict]:
     for name in WORKLOADS:
         cells = {
-            record["case"][1]: f"failed: {record['failure']}"
+            record["case"][1]: f"failed: {record['failure'].partition(':')[0]}"
             if "failure" in record
             else f"{record['scans']:.1f} scans, {record['found']} found"
             for record in records

@@ -121,7 +121,7 @@ def test_signal_ends_every_process_and_keeps_the_passes(
     family = process.children(recursive=True)
     send(process.pid, number)
     _, err = process.communicate(timeout=10)
-    assert process.returncode == status
+    assert process.returncode == status, err
     assert number == signal.SIGKILL or re.fullmatch(r"dhmd: \w+; run again with --resume.*\n", err)
     _, left = psutil.wait_procs(family, timeout=0.5)
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
