@@ -63,7 +63,7 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
 
 def _ticks(steps: da.Array, label: str) -> Any:
     meta = np.empty((0,) * steps.ndim)
-    return steps.map_blocks(np.shape, meta=meta, token=f"{label}: progress")
+    return steps.map_blocks(np.shape, meta=meta, token=f"{label}: done")
 
 
 def require_room(chunk_bytes: int, label: str) -> None:
