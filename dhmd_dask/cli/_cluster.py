@@ -71,8 +71,8 @@ def _given(args: argparse.Namespace, names: tuple[str, ...]) -> str | None:
 
 
 def _is_not_abandoned_wait(record: logging.LogRecord) -> bool:
-    """After a signal, the client would log a traceback for the result that we stop waiting for."""
-    return "exception=AllExit()" not in record.getMessage()
+    """A closing client drops what it waits for, such as a result or its next batch's timer."""
+    return "exception was never retrieved" not in record.getMessage()
 
 
 def is_small(location: str) -> bool:

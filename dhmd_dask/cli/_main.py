@@ -1,13 +1,13 @@
 """Parsing the command line, and turning failures into one line and an exit status."""
 
 import argparse
-import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from dhmd_dask.cli import demo, denoise, fit, limits, plan, report, simulate, validate
 from dhmd_dask.cli._cluster import ClusterError
+from dhmd_dask.cli._signals import Stopped, stopping_on_signals
 from dhmd_dask.cli._values import without_credentials
 from dhmd_dask.errors import InputError
 
@@ -28,30 +28,18 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see {self.prog} --help")
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which is how a machine announces that it is being taken away."""
-
-
-def _terminate(*_: object) -> NoReturn:
-    raise _Terminated
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Return 0 on success, 2 for bad input, 1 if the machine failed, and 128 plus any signal."""
-    earlier_handler = signal.signal(signal.SIGTERM, _terminate)
     try:
-        args = _parser().parse_args(argv)
-        COMMANDS[args.command].run(args)
+        with stopping_on_signals():
+            args = _parser().parse_args(argv)
+            COMMANDS[args.command].run(args)
     except InputError as error:
         return _report(error, status=2)
     except (ClusterError, OSError) as error:
         return _report(error, status=1)
-    except _Terminated as stop:
-        return _report(stop, status=143, message="terminated")
-    except KeyboardInterrupt as stop:
-        return _report(stop, status=130, message="interrupted")
-    finally:
-        signal.signal(signal.SIGTERM, earlier_handler)
+    except Stopped as stop:
+        return _report(stop, stop.status)
     return 0
 
 
@@ -67,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _report(problem: BaseException, status: int, message: str = "") -> int:
-    line = "; ".join([message or str(problem), *getattr(problem, "__notes__", [])])
+def _report(problem: BaseException, status: int) -> int:
+    line = "; ".join([str(problem), *getattr(problem, "__notes__", [])])
     print("dhmd:", *without_credentials(line).split(), file=sys.stderr)
     return status
