@@ -57,7 +57,7 @@ def fitted(problem: Problem, options: Options, progress: engine.Progress | None)
     n_modes = None if options.n_components == "auto" else options.n_components
     learned = solve.Learned.of(fit, settings, features, n_modes, area)
     readout = learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
-    return Outcome(problem, learned, readout, passes.count)
+    return Outcome(problem, learned, replace(readout, echo=fit.echo), passes.count)
 
 
 def _doubt(model: solve.Model) -> float:
@@ -71,7 +71,7 @@ def _with_covariances(settings: solve.Settings, problem: Problem) -> solve.Setti
 
 
 def _plain_readout(fit: solve.Fit) -> solve.Readout:
-    return solve.Readout(fit.model, np.eye(fit.model.slots))
+    return solve.Readout(fit.model, np.eye(fit.model.slots), echo=fit.echo)
 
 
 def _found_covariances(

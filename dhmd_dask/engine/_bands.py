@@ -48,9 +48,11 @@ class Bands:
         return Runs.of(self.sources, self.plan)
 
     def for_folding(self) -> "Bands":
-        """Where chunks must be cut anyway and a run decodes them once, thin bands cost least."""
+        """With thinner bands, where a run still decodes each chunk once."""
         plan = self.plan
-        if self._runs is None or not self._runs.streams or 0 not in plan.row_axes:
+        # With a cut along another axis, the rows would come in another order than the read-out's.
+        in_order = 0 in plan.row_axes and math.prod(plan.grid[1:]) == 1
+        if self._runs is None or not (self._runs.prefer_thin_bands and in_order):
             return self
         return Bands.of(self.sources, replace(self.cutter, plan=plan.thinned()))
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from dhmd_dask.engine._plan import Chunks, Plan
-from dhmd_dask.solve._gram import WIDEST
+from dhmd_dask.solve import WIDEST
 
 _INTERPRETER = 230e6
 _SLAB_WORK = 110e6

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -48,21 +48,18 @@ class Cutter:
                 seen &= weighted
             # On the bits, because np.where is several times slower on scattered gaps.
             values = (values.view(f"i{values.itemsize}") * seen).view(values.dtype)
-        row_axes = self.plan.row_axes
+        plan, start = self.plan, self.plan.rows_before(index)
         row_shape, column_shape = (
-            tuple(self._sizes(axes, index)) for axes in (row_axes, self.plan.column_axes)
+            tuple(self._sizes(axes, index)) for axes in (plan.row_axes, plan.column_axes)
         )
-        grid = self.plan.grid
-        textured = np.ravel_multi_index(index, grid) % max(math.prod(grid) // _TEXTURED, 1) == 0
-        band = Band(values, (seen, *ivar), row_shape, column_shape, tuple(index))
-        band = replace(band, textured=bool(textured))
-        if self.row_covariance is None:
-            return band
-        start = sum(self.plan.chunks[row_axes[0]][: index[row_axes[0]]]) * math.prod(
-            band.row_shape[1:]
+        stride = max(math.prod(plan.grid) // _TEXTURED, 1)
+        covariance = self.row_covariance
+        return Band(
+            *(values, (seen, *ivar), row_shape, column_shape, tuple(index)),
+            covariance=covariance and covariance.restricted(start, start + len(values)),
+            start=start,
+            textured=bool(np.ravel_multi_index(index, plan.grid) % stride == 0),
         )
-        covariance = self.row_covariance.restricted(start, start + len(values))
-        return replace(band, covariance=covariance, start=start)
 
     def block(self, matrix: Array, index: tuple[int, ...]) -> Array:
         """A band-shaped result in the input's axes."""

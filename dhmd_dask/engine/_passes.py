@@ -17,7 +17,7 @@ from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.errors import InputError
 from dhmd_dask.solve import Band, Fit, Model, Readout, Request, Settings, Sketch, Summary, Table
 
-_FAN_IN, _LONG_ROW = 4, 2000
+_FAN_IN = 4
 
 _Total = TypeVar("_Total")
 _Fold: TypeAlias = Callable[[Iterable[Band], Request], _Total]
@@ -54,7 +54,7 @@ class Passes:
         pilot = None if request.model.in_sample else self._pilot
         parts = self._folded.fold(partial(_marking, function), (pilot, request), f"{name}: solve")
         # Waiting partial sums are as long as a row, so long rows cannot afford many.
-        fan_in = 2 if self._bands.plan.n_columns > _LONG_ROW else _FAN_IN
+        fan_in = 2 if self._bands.plan.n_columns > solve.WIDEST else _FAN_IN
         total = da.reduction(
             parts,
             np.sum,

@@ -56,6 +56,14 @@ class Plan:
     def n_columns(self) -> int:
         return math.prod(self.shape[axis] for axis in self.column_axes)
 
+    def rows_before(self, place: tuple[int, ...]) -> int:
+        """How many rows the bands before this one hold."""
+        count, thickness = 0, 1
+        for axis in self.row_axes:
+            count = count * self.shape[axis] + thickness * sum(self.chunks[axis][: place[axis]])
+            thickness *= self.chunks[axis][place[axis]]
+        return count
+
     def thinned(self) -> "Plan":
         """With the first axis cut so finely that a band's memory is reused for the next."""
         line = math.prod(map(max, self.chunks[1:]))

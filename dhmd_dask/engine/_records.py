@@ -80,6 +80,8 @@ def _instance(module: str, name: str, parts: dict[str, Any]) -> Any:
     kind = getattr(sys.modules.get(module), name, None)
     if not (module.startswith("dhmd_dask.") and isinstance(kind, type) and is_dataclass(kind)):
         raise ValueError(f"{module}.{name} is no dataclass of this package")
+    if parts.keys() != {field.name for field in fields(kind)}:
+        raise ValueError(f"{module}.{name} has other fields than it was stored with")
     instance: Any = object.__new__(kind)
     for field in fields(kind):
         object.__setattr__(instance, field.name, parts[field.name])

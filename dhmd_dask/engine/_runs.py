@@ -10,9 +10,11 @@ import numpy as np
 
 from dhmd_dask.arrays import Array, SequentialArray
 from dhmd_dask.engine._plan import Plan, entries
+from dhmd_dask.solve import WIDEST
 
 _LONGEST_RUN = 8
-_FEWEST_RUNS = (2500, 32), (100_000, 16), (math.inf, 8)
+_VERY_LONG_ROW = 100_000
+_FEWEST_RUNS = (WIDEST, 32), (_VERY_LONG_ROW, 16), (math.inf, 8)
 """For rows up to each length. Every run costs a partial sum, which grows with that length."""
 
 
@@ -21,6 +23,7 @@ class Runs:
     """They follow from the data alone, so that no bit of a result depends on the cluster."""
 
     sources: tuple[Any, ...]
+    plan: Plan
     edges: tuple[Array, ...]
     """Of the bands, along each axis."""
     order: Array
@@ -41,14 +44,15 @@ class Runs:
         fewest = next(count for width, count in _FEWEST_RUNS if plan.n_columns <= width)
         count = min(max(fewest, math.ceil(len(order) / _LONGEST_RUN)), len(borders) - 1)
         starts = borders[np.arange(count + 1) * (len(borders) - 1) // count]
-        return cls(tuple(sources), edges, order, starts)
+        return cls(tuple(sources), plan, edges, order, starts)
 
     @property
-    def streams(self) -> bool:
-        """Whether bands share chunks along the first axis, yet each chunk is decoded once."""
+    def prefer_thin_bands(self) -> bool:
+        """They cost nothing where chunks are cut anyway, and leave room for a large model."""
         stored = [source for source in self.sources if not isinstance(source, np.ndarray)]
         sequential = all(isinstance(s, SequentialArray) and s.decodes_once for s in stored)
-        return bool(sequential and np.diff(self.edges[0]).max() < self.sources[0].chunks[0])
+        cut = max(self.plan.chunks[0]) < self.sources[0].chunks[0]
+        return sequential and (cut or self.plan.n_columns > _VERY_LONG_ROW)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -56,8 +60,7 @@ class Runs:
     def read(self, run: int) -> tuple[Iterator[list[Array]], list[tuple[int, ...]]]:
         """Each band's block of every source, read when it is asked for, and the bands' places."""
         flat = self.order[self.starts[run] : self.starts[run + 1]]
-        grid = [len(edge) - 1 for edge in self.edges]
-        places = list(map(tuple, np.transpose(np.unravel_index(flat, grid)).tolist()))
+        places = list(map(tuple, np.transpose(np.unravel_index(flat, self.plan.grid)).tolist()))
         readers = [
             _read_each(source, [self._region(place, source.shape) for place in places])
             for source in self.sources

@@ -45,7 +45,7 @@ def journaled(label: str, compute: Callable[[], Any]) -> Any:
         return compute()
     name = f"{next(book.positions):03}-{label.replace(' ', '-')}.npz"
     # A machine that lost power may leave a record damaged. Its checksum then fails.
-    with suppress(BadZipFile, EOFError, KeyError, ValueError):
+    with suppress(BadZipFile, EOFError, ValueError):
         if record := book.shelf.read(name):
             result = from_bytes(record)
             book.on_replay(label)

@@ -68,10 +68,12 @@ class ZarrArray:
                 if target.shape == files.shape and target.flags.c_contiguous:
                     files.read_into(index, target)
                 elif streaming and len(target) < len(spare) and files.path(index).exists():
-                    lines = spare[: len(target)]
+                    direct = target.shape[1:] == spare.shape[1:] and target.flags.c_contiguous
+                    lines = target if direct else spare[: len(target)]
                     last = in_chunk[0].stop == len(spare) or spans[0].stop == self.shape[0]
                     streams.read_into(files, index, in_chunk[0].start, lines, last=last)
-                    target[...] = lines[:, *in_chunk[1:]]
+                    if not direct:
+                        target[...] = lines[:, *in_chunk[1:]]
                 else:
                     files.read_into(index, spare)
                     target[...] = spare[in_chunk]

@@ -30,7 +30,7 @@ class ChunkStreams:
             self._open.pop(index).close()
         if index not in self._open:
             self._open[index] = zstandard.ZstdDecompressor().stream_reader(
-                files.path(index).open("rb"), read_across_frames=True
+                files.path(index).open("rb", buffering=0), read_across_frames=True
             )
         stream, target = self._open[index], lines.reshape(-1).view(np.uint8)
         end = _offset(files, files.shape[0] if last else line + len(lines))

@@ -3,6 +3,7 @@
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._catalogue import Catalogue
 from dhmd_dask.solve._fit import Fit
+from dhmd_dask.solve._gram import WIDEST
 from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs
 from dhmd_dask.solve._learned import Learned
 from dhmd_dask.solve._loop import Matrix, converge, fit_in_memory, fit_pilot
@@ -16,6 +17,7 @@ from dhmd_dask.solve._sums import Request, Summary, sketched, summarise
 
 __all__ = [
     "OUT_OF_CORE",
+    "WIDEST",
     "Band",
     "Catalogue",
     "Eigenpairs",

@@ -30,7 +30,7 @@ class Band:
     covariance: Covariance | None = None
     """Of these rows' noise, if it is correlated. Its diagonal is in `ivar` too."""
     start: int = 0
-    """The place of the first row among all rows, if they are correlated."""
+    """How many rows all earlier bands hold."""
     in_pilot: bool = False
     """Whether these rows were in the pilot sample, and so echo in its columns."""
     textured: bool = True
@@ -77,9 +77,14 @@ class Band:
             yield self
             return
         count = max(n // height, -(-n * d // _LARGEST_SLAB), 1)
-        count = min(count, n)
+        count, unmeasured = min(count, n), self.textured
         for index in range(count):
-            yield self.rows(slice(n * index // count, n * (index + 1) // count))
+            first, stop = n * index // count, n * (index + 1) // count
+            rows = self.rows(slice(first, stop))
+            # One slab of a band measures correlation well enough.
+            textured = unmeasured and bool(rows.observed().any())
+            unmeasured &= not textured
+            yield replace(rows, start=self.start + first, textured=textured)
 
     def observed(self) -> Array:
         """Which entries have weight, in a shape that broadcasts against `values`."""

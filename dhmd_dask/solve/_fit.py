@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.solve._echo import Echo
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._sums import Sums
 
@@ -30,6 +31,8 @@ class Fit:
     favour the rows that happened to get few, and so lose flux."""
     whiteness: float = 1.0
     """Under a covariance, the noise level of the whitened residual over that of the plain one."""
+    echo: Echo | None = None
+    """With it, reading out the rows is one more half step."""
 
     @property
     def whitens(self) -> bool:

@@ -34,7 +34,7 @@ class Frame:
 
     def reaction(self, *, in_sample: bool) -> Array:
         """R for a row with no gaps."""
-        return self._reaction if in_sample else np.zeros_like(self._reaction)
+        return self._reaction if in_sample else np.zeros((self.model.slots, self.model.slots, 1))
 
     def evidence(self, field: Array, typical: float, *, in_sample: bool) -> Evidence:
         """For rows with no gaps. They share their systems, which are factored once."""

@@ -59,21 +59,22 @@ def regauged(model: Model, previous: Array, sums: Sums) -> Regauged:
     return Regauged(mapped, previous @ turn[keep].T, row_map[keep])
 
 
-def with_unit_row_noise(model: Model) -> Model:
-    """Only the product of row and column noise is determined. The columns take its size."""
+def with_unit_row_noise(model: Model) -> tuple[Model, float]:
+    """Only the product of row and column noise is determined. The columns take this factor."""
     rows, columns = model.row_population, model.column_population
     octaves = round(np.log2(rows.noise.mean))
     if not octaves:
-        return model
+        return model, 1.0
     factor = 2.0**octaves
     scale = replace(rows.scale, pivot=rows.scale.pivot - np.log(factor))
-    return replace(
+    model = replace(
         model,
         columns=replace(model.columns, noise=model.columns.noise * factor),
         row_population=replace(rows, noise=rows.noise.scaled(1 / factor), scale=scale),
         column_population=replace(columns, noise=columns.noise.scaled(factor)),
         census=model.census.with_noise_over(octaves),
     )
+    return model, factor
 
 
 def _centred(moment: Array, pinned: bool, parts: slice) -> tuple[Array, Array]:

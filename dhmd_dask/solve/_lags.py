@@ -7,11 +7,10 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.noise._neighbours import LAGS, Correlation
-from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive
 from dhmd_dask.solve._model import Model, Population
 from dhmd_dask.solve._rows import SolvedRows
-from dhmd_dask.solve._slab import row_totals
+from dhmd_dask.solve._slab import Slab, row_totals
 
 _ENOUGH = 2**19
 """Entries of a band from which to measure."""
@@ -62,12 +61,13 @@ class Texture(Additive):
     """The count of the standardised residuals, and the sums of their squares and fourth powers."""
 
     @classmethod
-    def of(cls, band: Band, residual: Array, solved: SolvedRows, model: Model) -> "Texture":
+    def of(cls, slab: Slab, solved: SolvedRows) -> "Texture":
+        band, residual, model = slab.band, slab.values, slab.frame.model
         n, d = residual.shape
         few_rows, few_columns = slice(max(_ENOUGH // d, 2)), slice(max(_ENOUGH // n, 2))
         weights, lines = solved.weights, solved.lines
         fill = np.maximum(weights.total / weights.width, 1e-30)
-        precision = model.column_precision * (model.columns.count > 0)
+        precision = slab.frame.precision
 
         def standardised(rows: slice, columns: slice) -> tuple[Array, Array | None]:
             """Residuals over their own noise, and the sizes that their weights give them."""
@@ -159,7 +159,8 @@ def _side(
     products, pairs = np.zeros((2, len(shape), LAGS + 1))
     slot_products = np.zeros((len(shape), LAGS + 1, factor.shape[1]))
     # With each slot's values together in memory, the sums below are plain inner products.
-    factor, turned = np.ascontiguousarray(factor.T), absorbed @ factor.T
+    factor = np.ascontiguousarray(factor.T, residual.dtype)
+    turned = absorbed.astype(factor.dtype) @ factor
     for axis in range(len(shape)):
         stride = math.prod(shape[axis + 1 :])
         length = n // stride if axis == 0 else min(shape[axis], n // stride)
@@ -172,7 +173,7 @@ def _side(
             share = 1.0 if sizes is None else _lagged(sizes, shift) / terms
             pairs[axis, lag] = residual.size * (1 - lag / length) * share
             slot_products[axis, lag] = np.vecdot(factor[:, early], factor[:, late])
-    return Lags(products, pairs, slot_products, np.vecdot(turned, factor).clip(0))
+    return Lags(products, pairs, slot_products, np.vecdot(turned, factor).clip(0).astype(float))
 
 
 def _lagged(lines: Array, shift: int) -> float:

@@ -12,6 +12,7 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._calibration import with_tail
 from dhmd_dask.solve._columns import updated
+from dhmd_dask.solve._echo import Echo
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._gauge import regauged, with_unit_row_noise
@@ -19,7 +20,7 @@ from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import change
 from dhmd_dask.solve._residual import Residual
 from dhmd_dask.solve._schedule import IN_MEMORY, PILOT, Effort, Schedule
-from dhmd_dask.solve._search import search
+from dhmd_dask.solve._search import Searcher
 from dhmd_dask.solve._sketch import Sketch
 from dhmd_dask.solve._start import UNSEEN_NOISE, Settings, first_model
 from dhmd_dask.solve._sums import Request, Summary, sketched, summarise
@@ -71,57 +72,70 @@ def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:
 
 
 def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -> Fit:
-    rng = np.random.default_rng(settings.seed)
     most = len(model.stated) if settings.most_components is None else settings.most_components
     schedule = Schedule(
         effort if effort.rough else effort.tightened(settings.tolerance), most, model.rank
     )
     # An estimated covariance may be wrong along just the directions that have most weight.
     least_excess = effort.least_excess + 2 * settings.misfit * model.has_covariance
-    look = partial(search, rng=rng, least_excess=least_excess, rough=effort.rough)
+    searcher = Searcher(settings.seed, most, least_excess, rough=effort.rough)
+    echo = Echo.if_useful(model) if effort.costly else None
+    watch = None
     while True:
-        request = Request(model, schedule.views(model))
+        views = schedule.views(model)
+        request = Request(model, (*views, watch) if watch else views, echo)
         summary = matrix.summarise(request)
         sums = summary.sums
         moved = regauged(updated(model, sums, schedule.boldness), model.columns.mean, sums)
         schedule.stepped(change(model, moved, sums))
         model = moved.model
-        for texture in summary.textures:
-            model = texture.noted_in(model, moved.row_map, stated=settings.stated)
-        if request.views:
-            model, found = _searched(matrix, request, summary, model, most, look)
-            schedule.searched(request.views[0], found, model)
-        model = with_unit_row_noise(model)
+        if summary.texture:
+            model = summary.texture.noted_in(model, moved.row_map, stated=settings.stated)
+        residual_in = partial(_residual, matrix, request, summary)
+        model, found = _searched(views, residual_in, model, searcher)
+        if views:
+            schedule.searched(views[0], found, model)
+        residual = watch and residual_in(watch, model)
+        if residual and (found := searcher.follow(residual, settled=schedule.settled)):
+            model = found.added_to(model)
+            schedule.searched(residual.view, found, model)
+        model, noise_factor = with_unit_row_noise(model)
+        echo = echo and Echo.of(summary.scores, noise_factor * moved.row_map, schedule.boldness)
         model = replace(model, dtype=_working_precision(model))
         logger.debug("rank %d: %s", model.rank, schedule)
-        if schedule.finished(model):
+        watch = searcher.watching(model) if residual or not watch else None
+        if schedule.finished(model) and not watch:
             break
     if not effort.rough and (model.quantum or not effort.costly):
-        return with_tail(
-            Fit.measured(model, matrix.summarise(Request(model)).sums, schedule.complete)
-        )
-    return with_tail(Fit.predicted(model, request.model, sums, moved.row_map, schedule.complete))
+        sums = matrix.summarise(Request(model, echo=echo)).sums
+        fit = Fit.measured(model, sums, schedule.complete)
+    else:
+        fit = Fit.predicted(model, request.model, sums, moved.row_map, schedule.complete)
+    return replace(with_tail(fit), echo=echo)
+
+
+def _residual(
+    matrix: Matrix, request: Request, summary: Summary, view: View, now: Model
+) -> Residual | None:
+    def by_another_pass(probe: Array) -> Array:
+        return matrix.sketch(replace(request, views=(view.probing(probe),))).image
+
+    sketch = summary.sketches[request.views.index(view)]
+    gram = sketch.gram.times if view.probe is None else by_another_pass
+    return Residual(view, sketch, gram, request.model, now) if sketch.signal.size > 1 else None
 
 
 def _searched(
-    matrix: Matrix,
-    request: Request,
-    summary: Summary,
+    views: tuple[View, ...],
+    residual_in: Callable[[View, Model], Residual | None],
     model: Model,
-    most: int,
-    look: Callable[[Residual, int], Found | None],
+    searcher: Searcher,
 ) -> tuple[Model, Found | None]:
     """The model with what the views hold, and the last of the finds."""
-
-    def by_another_pass(view: View, probe: Array) -> Array:
-        return matrix.sketch(Request(request.model, (view.probing(probe),))).image
-
     last = None
-    for view, sketch in zip(request.views, summary.sketches, strict=True):
-        if sketch.signal.size < 2:
-            continue
-        gram = sketch.gram.times if view.probe is None else partial(by_another_pass, view)
-        if found := look(Residual(view, sketch, gram, request.model, model), most - model.rank):
+    for view in views:
+        residual = residual_in(view, model)
+        if found := residual and searcher.search(residual):
             model, last = found.added_to(model), found
             # Otherwise the next view would show the same components, or those left behind.
             if not (found.exhaustive and view.columns is None):

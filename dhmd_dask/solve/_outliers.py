@@ -17,6 +17,9 @@ from dhmd_dask.solve._stacks import outer_totals
 
 THRESHOLD = 8.0
 """In standard deviations. Anything less does little harm, and in real data is often signal."""
+_LONG_ROW, _LEVEL = 500, 6.0
+"""In a row so long, the few entries that could be set aside raise its deviation by too little to
+bring them under this many deviations."""
 _ROUNDS = 7
 _MEAN_DEVIATION, _MEDIAN_DEVIATION = 0.7979, 0.6745
 
@@ -41,6 +44,15 @@ class Outliers:
 def too_many(count: Array, expected: Array | float) -> Array:
     """Whether a line has more extreme entries than chance would give it."""
     return count >= 5 + 4 * expected
+
+
+def is_level(slab: Slab, squares: Array) -> bool:
+    """A quick proof that long rows hold no outliers, from their stated sums of `squares`."""
+    weights, values = slab.weights, slab.values
+    if weights.entry is not None or weights.width < _LONG_ROW:
+        return False
+    limit = _LEVEL * np.sqrt(squares / weights.row / weights.width)
+    return bool((values.max(1) < limit).all() and (values.min(1) > -limit).all())
 
 
 def suspects(slab: Slab) -> Array:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhmd_dask.arrays import Array, column_dots
+from dhmd_dask.solve._eigenproblem import VERY_MANY
 from dhmd_dask.solve._gauge import Regauged
 from dhmd_dask.solve._krylov import orthonormal
 from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._search import VERY_MANY
 from dhmd_dask.solve._sums import Sums
 
 _SLOWEST_RATE = 0.7

@@ -10,9 +10,9 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._calibration import clear_level, signal_share
+from dhmd_dask.solve._echo import Echo
 from dhmd_dask.solve._entries import Entries
 from dhmd_dask.solve._evidence import Evidence
-from dhmd_dask.solve._frame import Frame
 from dhmd_dask.solve._model import Lines, Model, Side
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
 from dhmd_dask.solve._slab import Slab
@@ -71,6 +71,7 @@ class Readout:
     gain: float = 1.0
     means: Array | None = None
     """The posterior means of all rows, where they are correlated and so were solved together."""
+    echo: Echo | None = None
 
     @property
     def table_width(self) -> int:
@@ -143,17 +144,15 @@ class Readout:
 
     def solved(self, band: Band) -> Iterator[tuple[slice, Slab, SolvedRows]]:
         """Each slab of the band, holding its residual, with its place and its solution."""
-        model, start = self.model, 0
-        if not (alive := model.columns.count > 0).all():
+        if not (alive := self.model.columns.count > 0).all():
             band = replace(band, ivar=(*band.ivar, alive[None]))
-        frame = Frame(model, band.values.dtype)
-        for rows in band.slabs(model):
-            slab, stop, known = Slab.of(rows, frame), start + len(rows.values), None
+        for slab in Slab.each_of([replace(band, textured=False)], self.model):
+            start, stop, known = slab.band.start, slab.band.start + len(slab.values), None
             if self.means is not None:
-                known = self.means[band.start + start : band.start + stop].copy()
+                known = self.means[start:stop].copy()
                 known[:, :1] -= slab.anchor[:, None]
-            yield slice(start, stop), slab, solve_rows(slab, model, known)
-            start = stop
+            solved = solve_rows(slab, self.model, known, self.echo)
+            yield slice(start - band.start, stop - band.start), slab, solved
 
     def _entries(
         self, band: Band, dtype: str, fill: Callable[[Array, Slab, SolvedRows], None]

@@ -18,6 +18,7 @@ class Residual:
     def __init__(self, view: View, sketch: Sketch, gram: Operator, read: Model, now: Model) -> None:
         """`read` is the model that the pass used, and `now` the one that it led to."""
         self.view, self.model, self._read, self._gram = view, now, read, gram
+        self._image = sketch.image
         self.exact = view.probe is None
         """Whether products are free, as they are with the Gram matrix at hand."""
         self.row_signal, count = sketch.signal.classes()
@@ -41,11 +42,22 @@ class Residual:
 
     def product(self, filters: Array) -> Array:
         """The Gram matrix times these, before `known` is taken out."""
-        padded = np.zeros((len(self._used), filters.shape[1]))
-        padded[self._used] = self._unit * filters
-        image: Array = self._unit * self._gram(padded)[self._used]
-        image -= self._explained @ (self._explained.T @ filters)
-        return image
+        return self._unexplained(self._gram(self._padded(filters)), filters)
+
+    def probe(self, filters: Array) -> Array:
+        """The filters as a view of all columns takes them."""
+        return self.widened(self._unit * filters)
+
+    def probed(self) -> Array:
+        """`product` for the view's own probe, which the pass has already applied."""
+        assert self.view.probe is not None
+        return self._unexplained(self._image, self.view.probe[self._used] / self._unit)
+
+    def widened(self, vectors: Array) -> Array:
+        """With zeros for all other columns of the model."""
+        full = np.zeros((len(self.model.stated), vectors.shape[1]), np.float32)
+        full[self.columns] = vectors
+        return full
 
     def levels(self) -> Array:
         """Each column's variance in this view, so that no column stands out by its noise alone."""
@@ -61,6 +73,15 @@ class Residual:
         return np.asarray(
             np.maximum(diagonal / (self.rows.total(self.rows.weight) * left), _LEAST_LEVEL)
         )
+
+    def _padded(self, filters: Array) -> Array:
+        padded = np.zeros((len(self._used), filters.shape[1]))
+        padded[self._used] = self._unit * filters
+        return padded
+
+    def _unexplained(self, image: Array, filters: Array) -> Array:
+        explained = self._explained @ (self._explained.T @ filters)
+        return np.asarray(self._unit * image[self._used] - explained)
 
     def _known_directions(self) -> Array:
         root = np.sqrt(self.precision)[:, None]

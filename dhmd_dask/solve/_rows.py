@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.solve._echo import Echo
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._holes import fill_holes
 from dhmd_dask.solve._model import Lines, Model
-from dhmd_dask.solve._outliers import Outliers, set_aside, suspects
+from dhmd_dask.solve._outliers import Outliers, is_level, set_aside, suspects
 from dhmd_dask.solve._slab import Slab, Weights, product
 from dhmd_dask.solve._stacks import apply, diagonals, outer_totals, quadratic
 
@@ -53,9 +54,11 @@ class _LeastSquares:
     outliers: Outliers
 
 
-def solve_rows(slab: Slab, model: Model, known_mean: Array | None = None) -> SolvedRows:
+def solve_rows(
+    slab: Slab, model: Model, known_mean: Array | None = None, echo: Echo | None = None
+) -> SolvedRows:
     """Leaves the residual in the slab. `known_mean` stands for the posterior mean, if given."""
-    weights = slab.weights
+    weights, echo = slab.weights, echo and echo.of_rows(slab.band)
     evidence = _plain_evidence(slab, model)
     # Least squares comes first because it needs no noise level, and leaves a small residual.
     mean = evidence.least_squares(
@@ -64,9 +67,9 @@ def solve_rows(slab: Slab, model: Model, known_mean: Array | None = None) -> Sol
     correlated = bool(model.column_covariance or slab.covariance)
     taken = np.zeros_like(mean)
     if not correlated and (least := _if_clean(slab, model, evidence, mean)):
-        solved = _sweep(evidence, model, weights, least, known_mean)
+        solved = _sweep(evidence, model, weights, least, known_mean, echo)
         slab.subtract(taken := solved.lines.mean)
-        if not (model.robust and len(suspects(slab))):
+        if not model.robust or is_level(slab, least.squares) or not len(suspects(slab)):
             return solved
     slab.subtract(mean - taken)
     least = _without_outliers(slab, model, evidence, mean)
@@ -74,7 +77,7 @@ def solve_rows(slab: Slab, model: Model, known_mean: Array | None = None) -> Sol
         weights = Weights(weights.row * weights.usual, None, weights.width, weights.dtype)
         least = _completed(slab, model, evidence, least)
         evidence = _correlated_evidence(slab, model, least.mean, evidence.typical)
-    solved = _sweep(evidence, model, weights, least, known_mean)
+    solved = _sweep(evidence, model, weights, least, known_mean, echo)
     slab.subtract(solved.lines.mean - least.mean)
     if not correlated:
         slab.values[least.outliers.row, least.outliers.column] = 0
@@ -103,7 +106,7 @@ def _if_clean(slab: Slab, model: Model, evidence: Evidence, mean: Array) -> _Lea
         return None
     weights, pinned = slab.weights, model.free("row").start
     field = evidence.field + evidence.signal[:, :pinned].sum(1).T
-    total = weights.row_squares(slab.values)
+    total = slab.squares if weights.entry is None else weights.row_squares(slab.values)
     squares = total - np.vecdot(mean, 2 * field - apply(evidence.signal, mean))
     if (squares < _LEAST_REMAINDER * np.finfo(weights.dtype).eps * total).any():
         return None
@@ -154,7 +157,12 @@ def _correlated_evidence(slab: Slab, model: Model, fitted: Array, typical: float
 
 
 def _sweep(
-    evidence: Evidence, model: Model, weights: Weights, least: _LeastSquares, known: Array | None
+    evidence: Evidence,
+    model: Model,
+    weights: Weights,
+    least: _LeastSquares,
+    known: Array | None,
+    echo: Echo | None,
 ) -> SolvedRows:
     """Alternate between the scores of each row and its noise and scale."""
     population, count = model.row_population, least.count
@@ -189,6 +197,8 @@ def _sweep(
         scores = evidence.scores(mean, precision, scale)
         if np.allclose(precision * scale, before, _STEADY, 0):
             break
+    if echo is not None:
+        mean = echo.removed(evidence, mean, precision, scale)
 
     measured = (freedom > 1) & (not correlated)
     return SolvedRows(

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from dhmd_dask.solve._eigenproblem import MANY_COMPONENTS, VERY_MANY
 from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import Change
-from dhmd_dask.solve._search import MANY_COMPONENTS, VERY_MANY
 from dhmd_dask.solve._views import (
     View,
     loud_columns_view,
@@ -19,8 +19,8 @@ from dhmd_dask.solve._views import (
 
 _SETTLED = 0.05
 _STEADY_NOISE, _STEADY_FIT = 0.01, 0.5
-_ENOUGH_INFORMATION, _AMPLE_INFORMATION = 0.3, 0.6
-_OVERLAP_SLACK = 2
+_AMPLE_INFORMATION = 0.6
+_OVERLAP_SLACK = 1.5
 """The overlap that a last component may lack, over the tolerance."""
 _FRUITLESS_SEARCHES = 2
 _STEPS_TO_RECOVER = 5
@@ -51,7 +51,7 @@ class Effort:
 
 IN_MEMORY = Effort(1e-3, 8, spare_work=1e9)
 PILOT = Effort(0.03, 4, least_excess=1.5, rough=True)
-OUT_OF_CORE = Effort(0.015, 5, costly=True)
+OUT_OF_CORE = Effort(0.02, 5, costly=True)
 
 
 @dataclass
@@ -73,8 +73,6 @@ class Schedule:
     half_born: bool = False
     """Whether the newest components have yet to meet some columns, where they would show again."""
     owed_steps: int = 0
-    whole: bool = False
-    """Whether to look in all columns, since the best of them hold too little of the information."""
     complete: bool = False
     """Whether nothing worth having is left above the noise edge."""
 
@@ -85,10 +83,10 @@ class Schedule:
         due = costly or self.remaining < _SETTLED or self.since_search > 1
         if not (due and self._searching(model)):
             return ()
-        views = (
-            [] if self.only_whitened else [matched_view(model, thrifty=costly, whole=self.whole)]
-        )
+        views = [] if self.only_whitened else [matched_view(model, thrifty=costly)]
         if not (model.quantum or model.has_covariance) and (costly or self.quiet_searches):
+            # A pilot with fewer rows than columns leaves work for a second pass in any case.
+            self.half_born |= not model.in_sample and views[0].columns is not None
             if self.half_born:
                 return tuple(views)
             views += [] if costly else [white_view(model)]
@@ -102,7 +100,8 @@ class Schedule:
             self.boldness /= 2
         costly = self.effort.costly
         self.remaining = change.remaining(max(rate, 0.002 if costly else 0.1), early=costly)
-        self.change = change.total
+        # The step that brings a component to the other columns tells nothing of the rate.
+        self.change = np.inf if self.half_born else change.total
         steady = (
             change.noise + change.unsettled < _STEADY_NOISE and change.error.sum() < _STEADY_FIT
         )
@@ -113,9 +112,6 @@ class Schedule:
     def searched(self, view: View, found: Found | None, model: Model) -> None:
         costly, rank = self.effort.costly, model.rank
         self.since_search = 0
-        if costly and found is None and view.information < _ENOUGH_INFORMATION:
-            self.whole, self.half_born = self.calm or self.remaining < 4 * _SETTLED, False
-            return
         if found is None and self.half_born:
             self.only_whitened, self.quiet_searches, self.half_born = self.calm, 1, False
             return
@@ -140,6 +136,10 @@ class Schedule:
         self.quiet_searches = int(self.only_whitened)
         if not settled:
             self.boldness, self.change, self.remaining = 1.0, np.inf, np.inf
+
+    @property
+    def settled(self) -> bool:
+        return self.remaining < self.effort.tolerance or self.since_search >= self.effort.patience
 
     def finished(self, model: Model) -> bool:
         patience = self.effort.patience // (2 if self._dear(model) else 1)

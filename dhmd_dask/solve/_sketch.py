@@ -12,7 +12,7 @@ from dhmd_dask.solve._local_filter import filtered
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._outliers import THRESHOLD
 from dhmd_dask.solve._rows import SolvedRows
-from dhmd_dask.solve._slab import Slab, product
+from dhmd_dask.solve._slab import Slab, own_product, product
 from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View
 
@@ -76,13 +76,14 @@ class Sketcher:
             expected = product(entry.T, weight)
         rows *= gain.astype(rows.dtype)[:, None]
         scores = (gain * fill)[:, None] * scores[index]
-        image = np.zeros(())
+        diagonal = column_dots(rows, rows).astype(float)
         if view.probe is None:
             self._gram.extend(rows)
+            image, cross = np.zeros(()), own_product(rows.T, scores)
         else:
-            image = product(rows.T, product(rows, view.probe))
-        diagonal = column_dots(rows, rows).astype(float)
-        cross, signal = product(rows.T, scores), Histogram.of(solved.signal[index])
+            both = own_product(rows.T, np.hstack([own_product(rows, view.probe), scores]))
+            image, cross = np.hsplit(both, [view.probe.shape[1]])
+        signal = Histogram.of(solved.signal[index])
         return Sketch(image, diagonal, expected, cross, scores.T @ scores, signal, Gram())
 
     def _part(self, matrix: Array, index: Array) -> Array:

@@ -1,7 +1,8 @@
 """Rows of a band in units of their columns' noise, with the weight of each entry."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cache, cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -107,16 +108,22 @@ class Slab:
     anchor: Array
     """Each row's rough mean, where rows have one."""
     weights: Weights
-    covariance: Covariance | None
-    in_sample: bool
-    """Whether these rows helped to fit the columns."""
+    band: Band
+    """The rows as they came."""
 
     @classmethod
-    def of(cls, band: Band, frame: Frame) -> "Slab":
+    def each_of(cls, bands: Iterable[Band], model: Model) -> Iterator["Slab"]:
+        frame = cache(partial(Frame, model))
+        for band in bands:
+            yield from (cls._tamed(rows, frame(rows.values.dtype)) for rows in band.slabs(model))
+            del band  # So that it is gone before the next is read.
+
+    @classmethod
+    def _tamed(cls, band: Band, frame: Frame) -> "Slab":
         slab = cls._of(band, frame, wild=False)
         values = slab.values
         with np.errstate(over="ignore", invalid="ignore"):
-            if np.vdot(values, values) < _TAME**2 or -_TAME < values.min() <= values.max() < _TAME:
+            if slab.squares.max() < _TAME**2 or -_TAME < values.min() <= values.max() < _TAME:
                 return slab
         # An unmarked fill value must not round away the rest of its row before it is set aside.
         slab = cls._of(band, frame, wild=True)
@@ -139,8 +146,21 @@ class Slab:
             scaled *= frame.root.astype(scaled.dtype)
             scaled = weights.masked(scaled, out=scaled).astype(weights.dtype, copy=False)
         row_anchor = anchor[:, 0].astype(float) * (model.offset == "row")
-        in_sample = model.in_sample or band.in_pilot
-        return cls(scaled, frame, row_anchor, weights, band.covariance, in_sample)
+        return cls(scaled, frame, row_anchor, weights, band)
+
+    @cached_property
+    def squares(self) -> Array:
+        """Each row's sum of squares, to be asked for before it is solved."""
+        return np.asarray(np.vecdot(self.values, self.values), float)
+
+    @property
+    def covariance(self) -> Covariance | None:
+        return self.band.covariance
+
+    @property
+    def in_sample(self) -> bool:
+        """Whether these rows helped to fit the columns."""
+        return self.frame.model.in_sample or self.band.in_pilot
 
     @property
     def design(self) -> Array:
@@ -155,7 +175,13 @@ class Slab:
 
 def product(matrix: Array, thin: Array) -> Array:
     """matrix @ thin, worked in the matrix's precision and returned in double."""
-    return np.asarray((matrix @ thin.astype(matrix.dtype, copy=False)).astype(float, copy=False))
+    return np.asarray(own_product(matrix, thin).astype(float, copy=False))
+
+
+def own_product(matrix: Array, thin: Array) -> Array:
+    """matrix @ thin in the matrix's precision. BLAS is a third faster along its memory order."""
+    thin = thin.astype(matrix.dtype, copy=False)
+    return np.asarray((thin.T @ matrix.T).T if matrix.flags.f_contiguous else matrix @ thin)
 
 
 def strips(matrix: Array) -> list[slice]:

@@ -1,21 +1,21 @@
 """One pass over a band: solve its rows, and fold them into sums for the columns."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
+from functools import partial
 
 import numpy as np
 
 from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive, Census
-from dhmd_dask.solve._frame import Frame
+from dhmd_dask.solve._echo import Echo
 from dhmd_dask.solve._lags import Texture
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
 from dhmd_dask.solve._sketch import Sketch, Sketcher, correlated_signal
-from dhmd_dask.solve._slab import Slab, column_totals, product
+from dhmd_dask.solve._slab import Slab, column_totals, own_product, product
 from dhmd_dask.solve._stacks import outer_totals
 from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View
@@ -27,6 +27,8 @@ _PROBES = 16
 class Request:
     model: Model
     views: tuple[View, ...] = ()
+    echo: Echo | None = None
+    """If there is one, the pass also returns what makes the next."""
 
 
 @dataclass(frozen=True)
@@ -68,77 +70,57 @@ class Sums(Additive):
 @dataclass(frozen=True)
 class Summary:
     sums: Sums
-    textures: tuple[Texture, ...]
-    """One, or none if no band was measured."""
-    sketches: tuple[Sketch, ...]
+    texture: Texture | None
+    """None if no band was measured."""
+    scores: dict[int, Array]
+    """For `Echo.of`."""
+    sketches: tuple[Sketch, ...] = ()
 
     def __add__(self, other: "Summary") -> "Summary":
+        first, second = self.texture, other.texture
         return Summary(
             self.sums + other.sums,
-            _merged(self.textures + other.textures),
+            first + second if first and second else first or second,
+            self.scores | other.scores,
             tuple(map(operator.add, self.sketches, other.sketches)),
         )
 
 
-def _merged(textures: Sequence[Texture]) -> tuple[Texture, ...]:
-    return (reduce(operator.add, textures),) if textures else ()
-
-
 def summarise(bands: Iterable[Band], request: Request) -> Summary:
-    fold = _Fold(request)
-    for band in bands:
-        fold.add(band)
-        del band  # So that it is gone before the next is read.
-    return fold.summary()
+    sketchers = [Sketcher(view, request.model) for view in request.views]
+    parts = map(partial(_summary, request, sketchers), Slab.each_of(bands, request.model))
+    total = next(parts)
+    for part in parts:
+        total += part
+        del part  # For long rows it is as large as the slab.
+    return replace(total, sketches=tuple(sketcher.sketch() for sketcher in sketchers))
 
 
 def sketched(bands: Iterable[Band], request: Request) -> Sketch:
     """The sketch of the request's one view, without the sums for the columns."""
-    model, (view,) = request.model, request.views
-    sketcher, frame = Sketcher(view, model), cache(partial(Frame, model))
-    for band in bands:
-        for rows in band.slabs(model):
-            slab = Slab.of(rows, frame(rows.values.dtype))
-            sketcher.add(slab, solve_rows(slab, model))
+    sketcher = Sketcher(request.views[0], request.model)
+    for slab in Slab.each_of(bands, request.model):
+        sketcher.add(slab, solve_rows(slab, request.model, echo=request.echo))
+        del slab  # It holds its whole band.
     return sketcher.sketch()
 
 
-class _Fold:
-    def __init__(self, request: Request) -> None:
-        self._model = request.model
-        self._frame = cache(partial(Frame, request.model))
-        self._sketchers = [Sketcher(view, request.model) for view in request.views]
-        self._sums: Sums | None = None
-        self._textures: list[Texture] = []
-
-    def add(self, band: Band) -> None:
-        measured = len(self._textures)
-        for rows in band.slabs(self._model):
-            # One slab of a band measures correlation well enough.
-            sums = self._solved(rows, band.textured and len(self._textures) == measured)
-            self._sums = sums if self._sums is None else self._sums + sums
-
-    def summary(self) -> Summary:
-        assert self._sums is not None
-        return Summary(
-            self._sums, _merged(self._textures), tuple(s.sketch() for s in self._sketchers)
+def _summary(request: Request, sketchers: list[Sketcher], slab: Slab) -> Summary:
+    model, rows, data_moments = request.model, slab.band, _data_moments(slab.values)
+    solved = solve_rows(slab, model, echo=request.echo)
+    if len(solved.outliers.row):
+        slots = slice(int(model.offset == "row"), None)
+        signal = np.matmul(
+            solved.lines.mean[:, slots], slab.design[:, slots].T, dtype=slab.values.dtype
         )
-
-    def _solved(self, rows: Band, textured: bool) -> Sums:
-        model, slab = self._model, Slab.of(rows, self._frame(rows.values.dtype))
-        data_moments = _data_moments(slab.values)
-        solved = solve_rows(slab, model)
-        if len(solved.outliers.row):
-            slots = slice(int(model.offset == "row"), None)
-            signal = np.matmul(
-                solved.lines.mean[:, slots], slab.design[:, slots].T, dtype=slab.values.dtype
-            )
-            data_moments = _data_moments(slab.weights.masked(slab.values + signal))
-        for sketcher in self._sketchers:
-            sketcher.add(slab, solved)
-        if textured and solved.lines.count.any():
-            self._textures.append(Texture.of(rows, slab.values, solved, model))
-        return _column_sums(slab, solved, model, data_moments, _flux(rows, slab, model))
+        data_moments = _data_moments(slab.weights.masked(slab.values + signal))
+    for sketcher in sketchers:
+        sketcher.add(slab, solved)
+    textured = rows.textured and solved.lines.count.any()
+    texture = Texture.of(slab, solved) if textured else None
+    scores = {rows.start: solved.precision[:, None] * solved.lines.mean} if request.echo else {}
+    sums = _column_sums(slab, solved, model, data_moments, _flux(slab, model))
+    return Summary(sums, texture, scores)
 
 
 def _data_moments(values: Array) -> Array:
@@ -146,11 +128,12 @@ def _data_moments(values: Array) -> Array:
     return np.array([values.T @ ones, column_dots(values, values)])
 
 
-def _flux(rows: Band, slab: Slab, model: Model) -> Array:
+def _flux(slab: Slab, model: Model) -> Array:
     if not model.quantum:
         return np.zeros(3)
     residual = slab.weights.masked(slab.values).sum(0, dtype=float) @ model.column_precision**-0.5
-    return np.array([rows.values.sum(dtype=float), np.abs(rows.values).sum(dtype=float), residual])
+    counts = slab.band.values
+    return np.array([counts.sum(dtype=float), np.abs(counts).sum(dtype=float), residual])
 
 
 def _whitened(slab: Slab, precision: Array, model: Model) -> Array:
@@ -198,7 +181,7 @@ def _column_sums(
     relative = alive / lines.scale
     whitened = _whitened(slab, solved.precision, model)
     scaled = weights.times(slab.values)
-    gradient = scaled.T @ weighted.astype(weights.dtype)
+    gradient = own_product(scaled.T, weighted)
     # The holes that a correlated fit has filled are no measure of the noise.
     scaled = scaled if weights is slab.weights else slab.weights.masked(scaled)
     # The residual is not needed again, and a temporary of its size costs as much as a product.

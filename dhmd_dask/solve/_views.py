@@ -14,7 +14,7 @@ from dhmd_dask.solve._gram import WIDEST
 from dhmd_dask.solve._model import Model
 
 _LEAD_LINES = 4
-_KEPT_INFORMATION = 0.95
+_KEPT_INFORMATION, _ENOUGH_INFORMATION = 0.95, 0.3
 _AIM, _TALL = 2, 10
 """A tall view's rows are weighted for this multiple of the critical strength. That raises the
 threshold by a few percent at most, and measures all that is above it well enough to save a pass."""
@@ -39,6 +39,11 @@ class View:
     """Whether another look would cost a read of the data."""
     probe: Array | None = None
     """Vectors to multiply by the Gram matrix. Without them the matrix itself is gathered."""
+
+    @property
+    def partial(self) -> bool:
+        """Whether it would miss components that are worth further reads of the data."""
+        return self.thrifty and self.information < _ENOUGH_INFORMATION
 
     def row_signal(self, signal: Array) -> Array:
         return np.minimum(signal, self.most_signal) if self.matched else np.ones_like(signal)
@@ -73,10 +78,10 @@ def critical_shifts(
     return critical * (column_count @ columns), critical * (row_count @ rows)
 
 
-def matched_view(model: Model, *, thrifty: bool, whole: bool = False) -> View:
+def matched_view(model: Model, *, thrifty: bool, probe: Array | None = None) -> View:
     """A thrifty view leaves out the noisy rows, which cost as much as any and tell little.
 
-    A `whole` one keeps all columns, at the price of a pass for each product.
+    One with a `probe` keeps all columns, at the price of a pass for each product.
     """
     histogram, independent = model.census.signal, model.row_spectrum is None
     most = histogram.quantile(1 - np.clip(_LEAD_LINES / histogram.size, 1e-4, 0.25))
@@ -99,8 +104,10 @@ def matched_view(model: Model, *, thrifty: bool, whole: bool = False) -> View:
     )
 
     width = len(model.stated)
+    if probe is not None:
+        return view.probing(probe)
     # Solving correlated rows for every column is worth it only to save reading them again.
-    if whole or (not independent and not thrifty) or (model.column_covariance and width > WIDEST):
+    if (not independent and not thrifty) or (model.column_covariance and width > WIDEST):
         return view.probing(np.zeros((width, 0)))
     merit = np.zeros(width)
     merit[model.columns.count > 0] = 0 if model.column_covariance else columns
