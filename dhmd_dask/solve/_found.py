@@ -20,6 +20,8 @@ class Found:
     """How far the worst of them is from the best overlap; 1 where theory does not say."""
     excess: float
     """The largest eigenvalue over the threshold."""
+    blur: float
+    """Their share of the variance in the lines that matter, where it had passed for noise."""
     matched: bool
     exhaustive: bool = False
     """Whether the view holds nothing more that is worth a pass."""

@@ -19,7 +19,8 @@ from dhmd_dask.solve._views import (
 
 _SETTLED = 0.05
 _STEADY_NOISE, _STEADY_FIT = 0.01, 0.5
-_AMPLE_INFORMATION = 0.6
+_AMPLE_INFORMATION, _NEARLY_ALL = 0.6, 0.9
+_SLIGHT_BLUR = 0.03
 _OVERLAP_SLACK = 1.5
 """The overlap that a last component may lack, over the tolerance."""
 _FRUITLESS_SEARCHES = 2
@@ -70,6 +71,8 @@ class Schedule:
     fruitless_searches: int = 0
     """How many in a row found only what had been found before and had died away."""
     only_whitened: bool = False
+    glance: bool = False
+    """Whether the next matched view is only to confirm that nothing is left."""
     half_born: bool = False
     """Whether the newest components have yet to meet some columns, where they would show again."""
     owed_steps: int = 0
@@ -83,7 +86,9 @@ class Schedule:
         due = costly or self.remaining < _SETTLED or self.since_search > 1
         if not (due and self._searching(model)):
             return ()
-        views = [] if self.only_whitened else [matched_view(model, thrifty=costly)]
+        views = (
+            [] if self.only_whitened else [matched_view(model, thrifty=costly, glance=self.glance)]
+        )
         if not (model.quantum or model.has_covariance) and (costly or self.quiet_searches):
             # A pilot with fewer rows than columns leaves work for a second pass in any case.
             self.half_born |= not model.in_sample and views[0].columns is not None
@@ -111,11 +116,13 @@ class Schedule:
 
     def searched(self, view: View, found: Found | None, model: Model) -> None:
         costly, rank = self.effort.costly, model.rank
-        self.since_search = 0
+        self.since_search, self.glance = 0, False
         if found is None and self.half_born:
             self.only_whitened, self.quiet_searches, self.half_born = self.calm, 1, False
             return
-        self.half_born = costly and found is not None and found.matched and view.columns is not None
+        self.half_born = (
+            costly and found is not None and found.matched and view.information < _NEARLY_ALL
+        )
         if found is None:
             self.quiet_searches += 1
             self.complete = self.quiet_searches > 1 or (costly and self.calm)
@@ -126,13 +133,14 @@ class Schedule:
         self.owed_steps = self.owed_steps if found.matched else _STEPS_TO_RECOVER
         self.highest_rank = max(self.highest_rank, rank)
         slack = _OVERLAP_SLACK * self.effort.tolerance
-        settled = costly and found.shortfall < slack and self.remaining < _SETTLED
+        sharp = found.blur < _SLIGHT_BLUR
+        settled = costly and sharp and found.shortfall < slack and self.remaining < _SETTLED
         bar = _MARGINAL_IF_DEAR if self._dear(model) else _MARGINAL_EXCESS
         marginal = found.excess < max(self.effort.least_excess**2, bar * (rank > MANY_COMPONENTS))
         self.complete = settled or self.fruitless_searches >= _FRUITLESS_SEARCHES
         self.complete |= marginal and (costly or (rank >= VERY_MANY and not found.matched))
         spent = found.exhaustive and self.calm and view.information > _AMPLE_INFORMATION
-        self.only_whitened = marginal or spent
+        self.only_whitened, self.glance = marginal or (spent and sharp), found.exhaustive
         self.quiet_searches = int(self.only_whitened)
         if not settled:
             self.boldness, self.change, self.remaining = 1.0, np.inf, np.inf

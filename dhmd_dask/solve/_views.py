@@ -15,6 +15,8 @@ from dhmd_dask.solve._model import Model
 
 _LEAD_LINES = 4
 _KEPT_INFORMATION, _ENOUGH_INFORMATION = 0.95, 0.3
+_GLANCE, _COLUMNS_FOR_A_SLOT = 0.65, 8
+"""This share of the information raises the threshold by a ninth."""
 _AIM, _TALL = 2, 10
 """A tall view's rows are weighted for this multiple of the critical strength. That raises the
 threshold by a few percent at most, and measures all that is above it well enough to save a pass."""
@@ -78,10 +80,13 @@ def critical_shifts(
     return critical * (column_count @ columns), critical * (row_count @ rows)
 
 
-def matched_view(model: Model, *, thrifty: bool, probe: Array | None = None) -> View:
+def matched_view(
+    model: Model, *, thrifty: bool, glance: bool = False, probe: Array | None = None
+) -> View:
     """A thrifty view leaves out the noisy rows, which cost as much as any and tell little.
 
-    One with a `probe` keeps all columns, at the price of a pass for each product.
+    A `glance` leaves out more columns. One with a `probe` keeps all columns, at the price of a
+    pass for each product.
     """
     histogram, independent = model.census.signal, model.row_spectrum is None
     most = histogram.quantile(1 - np.clip(_LEAD_LINES / histogram.size, 1e-4, 0.25))
@@ -112,6 +117,10 @@ def matched_view(model: Model, *, thrifty: bool, probe: Array | None = None) -> 
     merit = np.zeros(width)
     merit[model.columns.count > 0] = 0 if model.column_covariance else columns
     kept = _best(merit, count[first:].sum() if independent else np.inf)
+    if kept is not None and glance:
+        falling = kept[np.argsort(-merit[kept])]
+        enough = np.searchsorted(np.cumsum(merit[falling] ** 2), _GLANCE * np.sum(merit**2)) + 1
+        kept = np.sort(falling[: max(enough, _COLUMNS_FOR_A_SLOT * (model.slots + 24))])
     if kept is not None:
         shift = critical_shifts(signal, count, merit[kept], np.ones(len(kept)))[0]
         share = np.sum(merit[kept] ** 2) / np.sum(merit**2)
