@@ -51,7 +51,7 @@ class Fields:
         results = self.problem.bands.map(predict, self.readout, "predict")
         *predictions, shared = (self._in_data_units(results, "predictions", i) for i in range(4))
         filled, std = filling.filled([data, *predictions], axis)
-        std = np.hypot(std, shared)
+        std = da.map_blocks(_widened, std, shared.rechunk(std.chunks), dtype=std.dtype)
         if self.options.bounds is not None:
             filled = da.where(missing, self._bounded(filled), data)
         if self.options.max_extrapolation is not None:
@@ -79,6 +79,10 @@ def observations(problem: Problem) -> tuple[Any, Any]:
     bands = problem.unscaled if isinstance(problem, Normalized) else problem.bands
     data = bands.field(bands.map(_observed, None, "observe"), bands.dtype, "observed")
     return data, da.isnan(data)
+
+
+def _widened(std: Array, extra: Array) -> Array:
+    return np.hypot(std, extra) if extra.any() else std
 
 
 def _observed(_: None, band: Band) -> Array:

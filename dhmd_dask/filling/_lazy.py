@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import dask.array as da
@@ -30,17 +31,13 @@ def filled(fields: Sequence[Any], axis: int) -> tuple[Any, Any]:
     cut = fields[0].chunks[axis]
     depth = min(REACH, max(cut)) if len(cut) > 1 else 0
     if depth:
-        fields = [da.overlap.overlap(field, {axis: depth}, "none") for field in fields]
-    both = da.map_blocks(
-        partial(_fill_block, axis),
-        *fields,
-        new_axis=0,
-        chunks=((2,), *fields[0].chunks),
-        meta=np.empty((0,) * (fields[0].ndim + 1), fields[0].dtype),
-    )
-    if depth:
-        both = da.overlap.trim_internal(both, {axis + 1: depth}, "none")
-    return both[0], both[1]
+        cut = da.overlap.ensure_minimum_chunksize(depth, cut)
+        fields = [field.rechunk({axis: cut}) for field in fields]
+    borders = [_borders(field, axis, depth) for field in fields] if len(cut) > 1 else []
+    like = {"chunks": fields[0].chunks, "meta": np.empty((0,) * fields[0].ndim, fields[0].dtype)}
+    fill = partial(_fill_block, axis, depth, len(cut))
+    both = da.map_blocks(fill, *fields, *borders, **like)
+    return both.map_blocks(itemgetter(0), **like), both.map_blocks(itemgetter(1), **like)
 
 
 def within_reach(missing: Any, axis: int, steps: int) -> Any:
@@ -55,14 +52,40 @@ def within_reach(missing: Any, axis: int, steps: int) -> Any:
     return (first - steps <= time) & (time <= last + steps)
 
 
-def _fill_block(axis: int, *blocks: Array) -> Array:
+def _borders(field: Any, axis: int, depth: int) -> Any:
+    """The ends of each block, between those of its neighbours. A full overlap would copy it all."""
+    chunks = list(field.chunks)
+    chunks[axis] = (2 * depth,) * len(chunks[axis])
+    meta = np.empty((0,) * field.ndim, field.dtype)
+    ends = field.map_blocks(partial(_ends, axis, depth), chunks=tuple(chunks), meta=meta)
+    return da.overlap.overlap(ends, {axis: depth}, "none")
+
+
+def _ends(axis: int, depth: int, block: Array) -> Array:
+    series = np.moveaxis(block, axis, 0)
+    return np.moveaxis(np.concatenate([series[:depth], series[-depth:]]), 0, axis)
+
+
+def _fill_block(
+    axis: int, depth: int, n_blocks: int, *blocks: Array, block_id: Any = None
+) -> list[Array]:
+    """`blocks` are the four fields, and then their borders if time is cut."""
     turned = [np.moveaxis(block, axis, 0) for block in blocks]
     series = [block.reshape(len(block), -1) for block in turned]
-    out, width = np.empty((2, *series[0].shape), series[0].dtype), series[0].shape[1]
-    strips = int(np.clip(series[0].size // _STRIP_ENTRIES, 1, width))
+    length, width = series[0].shape
+    before, after = depth * (block_id[axis] > 0), depth * (block_id[axis] < n_blocks - 1)
+    parts = [
+        (border[:before], own, border[len(border) - after :])
+        for own, border in zip(series[:4], series[-4:], strict=True)
+    ]
+    times, span = slice(before, before + length), before + length + after
+    values, std = (np.empty((length, width), series[0].dtype) for _ in range(2))
+    strips = int(np.clip(span * width // _STRIP_ENTRIES, 1, width))
     for index in range(strips):
-        strip = np.s_[..., width * index // strips : width * (index + 1) // strips]
-        data, predicted, deviation, loading_std = (block[strip].copy() for block in series)
-        fill_series(data, predicted, deviation, loading_std)
-        out[0][strip], out[1][strip] = data, deviation
-    return np.moveaxis(out.reshape(2, *turned[0].shape), 1, axis + 1)
+        strip = np.s_[:, width * index // strips : width * (index + 1) // strips]
+        data, predicted, deviation, loading_std = (
+            np.ascontiguousarray(np.concatenate([part[strip] for part in field])) for field in parts
+        )
+        fill_series(data, predicted, deviation, loading_std, times)
+        values[strip], std[strip] = data[times], deviation[times]
+    return [np.moveaxis(out.reshape(turned[0].shape), 0, axis) for out in (values, std)]

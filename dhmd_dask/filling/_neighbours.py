@@ -12,31 +12,36 @@ from dhmd_dask.arrays import Array
 class Neighbours:
     """Each field has one entry for each gap; the last two have a row for before and for after."""
 
-    time: Array
     feature: Array
+    gaps: Array
+    """Like `places`, indices for `take`, which is several times as fast as a pair of indices."""
     places: Array
+    """Where there is no reading on one side, the other side's stands in."""
     closeness: Array
     """1 over the distance, or 0 where there is no reading."""
 
     @classmethod
-    def of(cls, seen: Array, reach: int) -> "Neighbours":
-        """Readings more than `reach` steps away do not count."""
-        length = len(seen)
-        feature, time = np.divmod(np.flatnonzero(~seen.T), length)
-        starts = np.flatnonzero(np.diff(feature * (length + 1) + time, prepend=-2) > 1)
+    def of(cls, seen: Array, reach: int, times: slice = slice(None)) -> "Neighbours":
+        """Of the gaps at these times. Readings more than `reach` steps away do not count."""
+        length, width = seen.shape
+        by_series = np.flatnonzero(~seen.T)
+        feature = by_series // length
+        time = by_series - feature * length
+        starts = np.flatnonzero(np.diff(by_series + feature, prepend=-2) > 1)
         runs = np.diff(starts, append=len(time))
         places = np.repeat([time[starts] - 1, time[starts] + runs], runs, axis=1)
+        first, stop, _ = times.indices(length)
+        if stop - first < length:
+            wanted = np.flatnonzero((first <= time) & (time < stop))
+            feature, time, places = (x.take(wanted, -1) for x in (feature, time, places))
         distance = np.abs(places - time)
         counted = (distance <= reach) & (places >= 0) & (places < length)
-        return cls(time, feature, places.clip(0, length - 1), counted / distance)
-
-    @property
-    def gaps(self) -> tuple[Array, Array]:
-        return self.time, self.feature
+        places = np.where(counted, places, places[::-1]).clip(0, length - 1)
+        return cls(feature, time * width + feature, places * width + feature, counted / distance)
 
     @cached_property
     def sides(self) -> Array:
-        return np.asarray(np.count_nonzero(self.closeness, axis=0))
+        return np.asarray((self.closeness > 0).sum(0, dtype=np.int8))
 
     @cached_property
     def distance(self) -> Array:
@@ -47,8 +52,8 @@ class Neighbours:
 
     def interpolated(self, values: Array) -> Array:
         """Linear between two readings, level beyond the last, and NaN with none."""
-        near = np.where(self.closeness > 0, values[self.places, self.feature], 0)
-        return np.asarray((self._shares * near).sum(0))
+        before, after = self._shares * values.take(self.places)
+        return np.asarray(before + after)
 
     @cached_property
     def _shares(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.filling._neighbours import Neighbours
-from dhmd_dask.filling._trials import moments_at_gaps, trial_step
+from dhmd_dask.filling._trials import keep_whole_trials, moments_at_gaps, trial_step
 
 REACH = 64
 _DOUBT, _LONGEST_DOUBT = 6.0, 12
@@ -18,21 +18,25 @@ _LARGEST_MISS = 8.0
 """In deviations. One glitch must not widen the intervals of a whole series."""
 
 
-def fill_series(data: Array, predicted: Array, deviation: Array, loading_std: Array) -> None:
-    """Fill the gaps of `data`, and put the standard deviations of those estimates in `deviation`.
+def fill_series(
+    data: Array, predicted: Array, deviation: Array, loading_std: Array, times: slice
+) -> None:
+    """Fill the gaps of `data` at these times, and put their standard deviations in `deviation`.
 
     `predicted` is the model's value for an entry that it has not seen, `deviation` that of a
     measurement about it, and `loading_std` the part of that which the series' own loadings cause.
     """
     miss = data - predicted
-    near = Neighbours.of(np.isfinite(miss), REACH)
-    if not len(near.time):
+    near = Neighbours.of(np.isfinite(miss), REACH, times)
+    if not len(near.gaps):
         return
 
     tamed = (miss / deviation).clip(-_LARGEST_MISS, _LARGEST_MISS)
     moments = moments_at_gaps(tamed * deviation, predicted, deviation, near)
     # The squares of float32 values can leave its range.
-    own, unit, loading = (x[near.gaps].astype(float) for x in (predicted, deviation, loading_std))
+    own, unit, loading = (
+        x.take(near.gaps).astype(float) for x in (predicted, deviation, loading_std)
+    )
     if (unpredicted := np.isnan(own)).any():
         unit = np.where(unpredicted, near.interpolated(deviation), unit)
     unit, linear = unit**2, near.interpolated(data)
@@ -56,17 +60,17 @@ def fill_series(data: Array, predicted: Array, deviation: Array, loading_std: Ar
     if unpredicted.any():  # As at a time with no readings at all.
         empty = unpredicted & (linear_variance < _variances(data.astype(float))[near.feature])
         estimate[empty], variance[empty] = linear[empty], linear_variance[empty]
-    given = data[near.gaps]
-    data[near.gaps] = np.where(np.isnan(given), estimate, given)
-    deviation[near.gaps] = np.where(np.isnan(estimate), np.nan, np.sqrt(np.maximum(variance, 0)))
+    given = data.take(near.gaps)
+    data.put(near.gaps, np.where(np.isnan(given), estimate, given))
+    deviation.put(near.gaps, np.where(np.isnan(estimate), np.nan, np.sqrt(np.maximum(variance, 0))))
 
 
 def _persistence(misses: Array) -> float:
     """The correlation of neighbours, if it is positive."""
     step = trial_step(len(misses))
-    earlier, later = misses[:-1:step], misses[1::step]
-    both = np.isfinite(earlier + later)
-    products, squares = (float((later * other)[both].sum()) for other in (earlier, later))
+    pairs = np.stack([misses[:-1:step], misses[1::step]])
+    keep_whole_trials(pairs)
+    products, squares = (float((pairs[1] * other).sum()) for other in pairs)
     return max(products, 0) / max(squares, 1e-300)
 
 

@@ -53,7 +53,7 @@ class Moments(NamedTuple):
 
 def moments_at_gaps(miss: Array, predicted: Array, deviation: Array, near: Neighbours) -> Moments:
     """From trials with readings as far off as each gap's. NaN where there are too few."""
-    moments = np.full((len(_PAIRS), len(near.time)), np.nan)
+    moments = np.full((len(_PAIRS), len(near.gaps)), np.nan)
     for sides in (1, 2):
         if not len(wanted := np.flatnonzero(near.sides == sides)):
             continue
@@ -64,12 +64,13 @@ def moments_at_gaps(miss: Array, predicted: Array, deviation: Array, near: Neigh
                 break
             table.append(found)
         if table:
-            share, below = np.modf(np.minimum(place, len(table) - 1))
-            index = below.astype(int) * miss.shape[1] + near.feature[wanted]
+            place = np.minimum(place, len(table) - 1)
+            below = place.astype(int)
+            share, index = place - below, below * miss.shape[1] + near.feature[wanted]
             levels = np.hstack(table)
             rises = np.hstack([*table[1:], table[-1]]) - levels
             for moment, level, rise in zip(moments, levels, rises, strict=True):
-                moment[wanted] = level[index] + share * rise[index]
+                moment[wanted] = level.take(index) + share * rise.take(index)
     return Moments(*moments)
 
 
@@ -78,29 +79,48 @@ def trial_step(length: int) -> int:
     return length // _ENOUGH_TRIALS | 1
 
 
+def keep_whole_trials(terms: Array) -> Array:
+    """Set all terms of a trial to zero unless all are finite, and say which trials are left."""
+    whole = np.isfinite(terms).all(0)
+    # On the bits, because a masked copy is several times slower on scattered gaps.
+    bits = terms.view(f"i{terms.itemsize}")
+    bits *= whole.astype(bits.dtype)
+    return np.asarray(whole)
+
+
 def _terms(miss: Array, predicted: Array, deviation: Array, lag: int, sides: int) -> Array:
     n = max(len(miss) - sides * lag, 0)
     step = trial_step(n)
     own, *others = (slice(start, start + n, step) for start in (lag, 0, 2 * lag)[: sides + 1])
-    carried, smooth = (sum(series[part] for part in others) / sides for series in (miss, predicted))
-    return np.asarray(np.stack([carried, smooth - predicted[own], miss[own]]) / deviation[own])
+    terms = np.stack([miss[others[0]], predicted[others[0]], miss[own]])
+    if sides == 2:
+        terms[0] += miss[others[1]]
+        terms[1] += predicted[others[1]]
+        terms[:2] /= 2
+    terms[1] -= predicted[own]
+    terms /= deviation[own].copy()  # Whole, it is divided by in one loop, not one for each time.
+    return terms
 
 
 def _moments(terms: Array, lag: int) -> Array | None:
     """For each feature. The size comes from all trials, and the shape from the ordinary ones."""
-    valid = np.isfinite(terms).all(0)
-    if (count := valid.sum(0)).sum() < _FEWEST_TRIALS:
+    count = _totals(keep_whole_trials(terms).astype(terms.dtype))
+    if count.sum() < _FEWEST_TRIALS:
         return None
-    np.copyto(terms, 0, where=~valid)
     carried, smooth, own = terms
     errors = (carried - own) ** 2 + (carried + smooth - own) ** 2
-    rate = count / np.maximum(_TAIL * errors.sum(0, dtype=float), 1e-30)
+    rate = count / np.maximum(_TAIL * _totals(errors), 1e-30)
     weighted = terms / (1 + errors * rate.astype(terms.dtype))
-    shape = np.array([np.einsum("tj,tj->j", weighted[a], terms[b]) for a, b in _PAIRS], float)
+    shape = np.array([_totals(weighted[a] * terms[b]) for a, b in _PAIRS])
     shape *= count / np.maximum(shape[2], 1e-12)
-    size = _pooled((own**2).sum(0, dtype=float), count, _POOLED_TRIALS)
+    size = _pooled(_totals(own**2), count, _POOLED_TRIALS)
     # Trials that lie within one lag of each other say much the same.
     return size * _pooled(shape, count, _POOLED_TRIALS * lag)
+
+
+def _totals(trials: Array) -> Array:
+    """For each feature. BLAS sums down a narrow matrix several times as fast as `sum`."""
+    return np.asarray(np.ones(len(trials), trials.dtype) @ trials, float)
 
 
 def _pooled(sums: Array, count: Array, borrowed: int) -> Array:

@@ -1,7 +1,9 @@
 """Each entry of a solved slab: its noise, its residual, and how far it drew the fit to itself."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,7 +12,11 @@ from dhmd_dask.solve._model import Model, Side
 from dhmd_dask.solve._rows import SolvedRows
 from dhmd_dask.solve._slab import Slab
 
+_T = TypeVar("_T")
+
 _LEAST_FREEDOM = 0.02
+_STRIP_ENTRIES, _FEWEST_STRIP_ROWS = 2**16, 32
+"""A strip's temporaries stay in the cache, yet it repays the reading of the columns' factors."""
 
 
 @dataclass(frozen=True)
@@ -20,41 +26,60 @@ class Entries:
     model: Model
     slab: Slab
     solved: SolvedRows
+    rows: slice = field(default_factory=lambda: slice(None))
+    _of_slab: dict[Hashable, Any] = field(default_factory=dict)
     _variances: dict[Side, Array] = field(default_factory=dict)
+
+    def strips(self) -> Iterator["Entries"]:
+        """The slab's entries, a few rows at a time."""
+        n, d = self.slab.values.shape
+        height = max(_STRIP_ENTRIES // d, _FEWEST_STRIP_ROWS)
+        for start in range(0, n, height):
+            yield replace(self, rows=slice(start, start + height), _variances={})
+
+    def once(self, name: Hashable, make: Callable[[], _T]) -> _T:
+        """Something about the whole slab, made for the first strip that asks for it."""
+        if name not in self._of_slab:
+            self._of_slab[name] = make()
+        made: _T = self._of_slab[name]
+        return made
+
+    def product(self, name: Hashable, factors: Callable[[], tuple[Array, Array]]) -> Array:
+        """The inner products of a factor for each row of the slab with one for each column."""
+        rows, columns = self.once(name, factors)
+        return np.asarray(rows[self.rows] @ columns.T)
 
     @cached_property
     def noise_variance(self) -> Array:
         """In a gap, that of a typical measurement in the same row and column."""
-        weights = self.solved.weights
-        variance = np.outer(1 / self.solved.precision, 1 / self.model.column_precision)
+        weights, rows = self.solved.weights, self.rows
+        column = self.once("column noise", lambda: 1 / self.model.column_precision)
+        variance = np.outer(1 / self.solved.precision[rows], column)
         if weights.entry is not None:
-            variance /= weights.entry + ~self.seen * weights.usual[:, None].astype(weights.dtype)
+            usual = weights.usual[rows, None].astype(weights.dtype)
+            variance /= weights.entry[rows] + ~self.seen * usual
         return variance
 
     @cached_property
     def seen(self) -> Array:
-        entry = self.slab.weights.entry
-        return np.ones(self.slab.values.shape, bool) if entry is None else entry > 0
+        entry, shape = self.slab.weights.entry, self.slab.values[self.rows].shape
+        return np.ones(shape, bool) if entry is None else entry[self.rows] > 0
 
     @cached_property
     def used(self) -> Array:
         return np.asarray(self.seen & ~self.outlier)
 
-    @cached_property
+    @property
     def outlier(self) -> Array:
-        outlier = np.zeros(self.slab.values.shape, bool)
-        outlier[self.solved.outliers.row, self.solved.outliers.column] = True
-        return outlier
+        return self.once("outlier", self._all_outliers)[self.rows]
 
-    @cached_property
+    @property
     def scores(self) -> Array:
-        mean = self.solved.lines.mean.copy()
-        mean[:, :1] += self.slab.anchor[:, None]
-        return mean
+        return self._all_scores()[self.rows]
 
     @cached_property
     def estimate(self) -> Array:
-        return self.scores @ self.model.columns.mean.T
+        return self.product("estimate", lambda: (self._all_scores(), self.model.columns.mean))
 
     def shared_variance(self, series: Side) -> Array:
         """Neighbouring series with correlated residuals lend an entry its own, but not a gap."""
@@ -63,12 +88,13 @@ class Entries:
         widening = (model.column_population if series == "row" else model.row_population).widening
         if (widening == 1).all():
             return np.zeros((1, 1))
-        return np.asarray(np.maximum(self._variance(other, widening) - self.variance(other), 0))
+        widened = self.product(("widened", other), partial(self._factors, other, widening))
+        return np.asarray(np.maximum(widened - self.variance(other), 0))
 
     def variance(self, side: Side) -> Array:
         """What the estimate owes to this side's line, if the noise is independent."""
         if side not in self._variances:
-            self._variances[side] = self._variance(side, np.ones(0))
+            self._variances[side] = self.product(side, partial(self._factors, side, np.ones(0)))
         return self._variances[side]
 
     def freedom(self, side: Side) -> Array:
@@ -83,8 +109,17 @@ class Entries:
     def _used_precision(self) -> Array:
         return np.asarray(self.used / self.noise_variance)
 
-    def _variance(self, side: Side, widening: Array) -> Array:
+    def _all_outliers(self) -> Array:
+        outlier = np.zeros(self.slab.values.shape, bool)
+        outlier[self.solved.outliers.row, self.solved.outliers.column] = True
+        return outlier
+
+    def _all_scores(self) -> Array:
+        mean = self.solved.lines.mean.copy()
+        mean[:, :1] += self.slab.anchor[:, None]
+        return mean
+
+    def _factors(self, side: Side, widening: Array) -> tuple[Array, Array]:
         if side == "row":
-            return self.solved.lines.spread.widened(widening).along(self.model.columns.mean)
-        columns, rows = self.model.columns.spread.widened(widening).factors(self.scores)
-        return np.asarray(rows @ columns.T)
+            return self.solved.lines.spread.widened(widening).factors(self.model.columns.mean)
+        return self.model.columns.spread.widened(widening).factors(self._all_scores())[::-1]

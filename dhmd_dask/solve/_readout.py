@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,23 +106,24 @@ class Readout:
         third is an error in gaps that no observed entry shows.
         """
         whole = replace(self, truncation=None)
-        predicted, deviation, own, shared = (np.zeros_like(band.values) for _ in range(4))
+        outputs = [np.zeros(band.values.shape, band.values.dtype) for _ in range(4)]
         along = self.model.column_covariance if series == "row" else self.model.row_spectrum
         for rows, slab, solved in self.solved(band):
-            entries, values = Entries(self.model, slab, solved), band.values[rows]
-            residual = values - self.gain * entries.estimate
-            predicted[rows] = values - residual / entries.freedom("row") / entries.freedom("column")
-            self._blank_dead_lines(predicted[rows], solved)
-            np.sqrt(
-                whole._variance(entries) + entries.noise_variance,
-                out=deviation[rows],
-                casting="same_kind",
-            )
-            self._blank_dead_lines(deviation[rows], solved)
-            shared[rows] = np.sqrt(entries.shared_variance(series) * ~entries.seen)
-            if along is None:
-                own[rows] = np.sqrt(np.maximum(entries.variance(series), 0))
-        return [predicted, deviation, own, shared]
+            predicted, deviation, own, shared = (out[rows] for out in outputs)
+            for entries in Entries(self.model, slab, solved).strips():
+                strip = entries.rows
+                values = slab.band.values[strip].astype(float, copy=False)
+                residual = values - self.gain * entries.estimate
+                residual /= entries.freedom("row") * entries.freedom("column")
+                predicted[strip] = values - residual
+                deviation[strip] = np.sqrt(whole._variance(entries) + entries.noise_variance)
+                if (variance := entries.shared_variance(series)).any():
+                    shared[strip] = np.sqrt(variance * ~entries.seen)
+                if along is None:
+                    own[strip] = np.sqrt(np.maximum(entries.variance(series), 0))
+            self._blank_dead_lines(predicted, solved)
+            self._blank_dead_lines(deviation, solved)
+        return outputs
 
     def evidence(self, band: Band) -> tuple[Array, ...]:
         """What a band of correlated rows brings to `solved_together`."""
@@ -193,21 +195,25 @@ class Readout:
         np.sqrt(self._variance(Entries(self.model, slab, solved)), out=out, casting="same_kind")
         self._blank_dead_lines(out, solved)
 
-    def _variance(self, entries: Entries) -> Array:
-        solved, columns = entries.solved, self.model.widened_columns
-        mean, spread = self._posterior(entries.slab, solved)
-        # Row, column and joint terms, as one product.
+    def _variance_factors(self, slab: Slab, solved: SolvedRows) -> tuple[Array, Array]:
+        """Row, column and joint terms, as one product."""
+        columns = self.model.widened_columns
+        mean, spread = self._posterior(slab, solved)
         pairs = spread.factors(columns.mean), columns.spread.factors(mean)[::-1]
         left, right = zip(*pairs, (spread.variances(), columns.spread.variances()), strict=True)
-        variance = np.hstack(left) @ np.hstack(right).T
+        return np.hstack(left), np.hstack(right)
+
+    def _variance(self, entries: Entries) -> Array:
+        solved, rows = entries.solved, entries.rows
+        variance = entries.product("signal", partial(self._variance_factors, entries.slab, solved))
         scatter, used = entries.noise_variance, entries.used
         tail: Array | float = 0.0
         if self.model.tail and self.truncation is None:
             # The tail is part of the residual, so it cannot exceed it.
-            tail = np.minimum(
-                self.model.tail * np.outer(solved.lines.scale, columns.scale), scatter
-            )
-        if (share := self._signal_share(solved)) is not None:
+            row_tail = self.model.tail * solved.lines.scale[rows]
+            tail = np.minimum(np.outer(row_tail, self.model.columns.scale), scatter)
+        if (share := entries.once("share", partial(self._signal_share, solved))) is not None:
+            share = share[rows]
             kept = share * used
             variance *= (1 - kept) ** 2
             # Both measure the signal beyond the fitted rank.
@@ -215,7 +221,7 @@ class Readout:
             scatter = scatter * (1 - share)
         # An entry that was measured is known at least as well as its measurement.
         variance += tail
-        np.minimum(variance, scatter, out=variance, where=used)
+        np.copyto(variance, scatter, where=used & (variance > scatter))
         return np.asarray(np.maximum(variance, 0, out=variance))
 
     def _signal_share(self, solved: SolvedRows) -> Array | None:

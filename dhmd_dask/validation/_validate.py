@@ -64,7 +64,7 @@ class _Trial:
         return {"scattered": _hiding.scattered(seen, rng), "gaps": gaps}
 
     def scored(self, hidden: Array) -> xr.Dataset:
-        truth, ivar = self.excerpt.data.values.astype(float), self.excerpt.ivar
+        truth, ivar = self.excerpt.data.values, self.excerpt.ivar
         shown = np.where(hidden, np.nan, truth)
         # No method can say anything of a sample or a feature that is wholly hidden.
         hidden = hidden & np.isfinite(truth) & self._alive(np.isfinite(shown))
@@ -72,10 +72,13 @@ class _Trial:
         result = self._denoised(shown)
         hidden &= result["filled"].notnull().values
         _require_enough(hidden)
-        misses = {name: (result[name].values - truth)[hidden] for name in ("filled", "denoised")}
-        misses |= self._rivals(shown, truth, hidden, result)
+        places = np.flatnonzero(hidden)
+        truth, ivar = truth.take(places).astype(float), None if ivar is None else ivar.take(places)
+        misses = {name: result[name].values.take(places) - truth for name in ("filled", "denoised")}
+        for name, estimates in self._rivals(shown, places, result).items():
+            misses[name] = _least((estimate - truth for estimate in estimates), ivar)
         table = np.stack(list(misses.values()))
-        inside = np.abs(misses["filled"]) <= 1.96 * result["predictive_std"].values[hidden]
+        inside = np.abs(misses["filled"]) <= 1.96 * result["predictive_std"].values.take(places)
         figures = {
             "rms_error": ("estimator", np.sqrt(np.mean(table**2, axis=1))),
             "mean_absolute_error": ("estimator", np.abs(table).mean(1)),
@@ -85,7 +88,7 @@ class _Trial:
         if ivar is not None:
             figures["weighted_error"] = (
                 "estimator",
-                np.sqrt(np.mean(table**2 * ivar[hidden], axis=1)),
+                np.sqrt(np.mean(table**2 * ivar, axis=1)),
             )
         return xr.Dataset(figures, {"estimator": list(misses)})
 
@@ -101,14 +104,14 @@ class _Trial:
                     "give the variances as sigma, or pass a part of the data with its covariance"
                 )
             inputs[name] = covariance
-        result = self.denoiser.fit_denoise(data.copy(data=shown.astype(data.dtype)), **inputs)
+        result = self.denoiser.fit_denoise(data.copy(data=shown), **inputs)
         wanted = ["filled", "denoised", "predictive_std", "row_variance", "column_variance"]
         return result[wanted].compute()
 
     def _rivals(
-        self, shown: Array, truth: Array, hidden: Array, result: xr.Dataset
-    ) -> dict[str, Array]:
-        """Their errors. Each PCA gets the rank that suits it best on the hidden readings."""
+        self, shown: Array, places: Array, result: xr.Dataset
+    ) -> dict[str, Iterable[Array]]:
+        """Their estimates at these flat indices. Each PCA has one for each of several ranks."""
         layout, ivar = self.problem.layout, self.excerpt.ivar
         order = layout.sample_axes + layout.feature_axes
         n_samples = math.prod(shown.shape[axis] for axis in layout.sample_axes)
@@ -116,34 +119,34 @@ class _Trial:
         def flat(array: Array) -> Array:
             return array.transpose(order).reshape(n_samples, -1)
 
-        index = np.arange(shown.size).reshape([shown.shape[axis] for axis in order])
-        index = index.transpose(np.argsort(order))[hidden]
-
-        def best(estimates: Iterable[Array]) -> Array:
-            misses = (estimate.ravel()[index] - truth[hidden] for estimate in estimates)
-            return min(
-                misses, key=lambda miss: np.sum(miss**2 * (1 if ivar is None else ivar[hidden]))
-            )
-
+        where = np.unravel_index(places, shown.shape)
+        index = np.ravel_multi_index([where[a] for a in order], [shown.shape[a] for a in order])
+        sample, feature = np.divmod(index, shown.size // n_samples)
         data, weights = flat(shown), ivar
         if weights is None:
             variance = result["row_variance"] * result["column_variance"]
             weights = 1 / variance.transpose(*layout.dims).values
         weights = np.where(np.isfinite(data), flat(weights), 0)
-        mean = np.broadcast_to(_rivals.feature_mean(data, np.isfinite(data)), data.shape)
+        mean = _rivals.feature_mean(data, np.isfinite(data))[feature]
         ranks = _ranks(self.denoiser.n_components_, min(data.shape))
-        linear = flat(_rivals.interpolation(shown, filling.time_axis(layout)))
+        linear = _rivals.interpolation(shown, filling.time_axis(layout))[where]
+        plain, weighted = _rivals.plain_pca(data, ranks), _rivals.weighted_pca(data, weights, ranks)
         return {
-            "mean": best([mean]),
-            "pca": best(_rivals.plain_pca(data, ranks)),
-            "weighted_pca": best(_rivals.weighted_pca(data, weights, ranks)),
-            "interpolation": best([np.where(np.isnan(linear), mean, linear)]),
+            "mean": [mean],
+            "pca": (fit.at(sample, feature) for fit in plain),
+            "weighted_pca": (fit.at(sample, feature) for fit in weighted),
+            "interpolation": [np.where(np.isnan(linear), mean, linear)],
         }
 
     def _alive(self, seen: Array) -> Array:
         layout = self.problem.layout
         samples = seen.any(layout.feature_axes, keepdims=True)
         return np.asarray(samples & seen.any(layout.sample_axes, keepdims=True))
+
+
+def _least(misses: Iterable[Array], ivar: Array | None) -> Array:
+    """So each PCA gets the rank that suits it best on the hidden readings."""
+    return min(misses, key=lambda miss: np.sum(miss**2 * (1 if ivar is None else ivar)))
 
 
 def _ranks(found: int, short_side: int) -> list[int]:

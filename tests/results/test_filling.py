@@ -7,6 +7,7 @@ import xarray as xr
 
 import dhmd_dask as dhmd
 from dhmd_dask.filling import filled
+from dhmd_dask.filling._series import REACH
 
 
 def hidden_like(data, kind, seed=1):
@@ -65,6 +66,20 @@ def test_predictions_that_share_readings_show_no_false_link_between_neighbours()
     fields = np.where(hidden[:, None], np.nan, data), left_out, deviation, 0 * deviation
     estimate, _ = filled([da.from_array(field) for field in fields], 0)
     assert rms(estimate, data, hidden) < 1.01 * rms(left_out, data, hidden)
+
+
+@pytest.mark.parametrize("start", [0, 200, 400])
+def test_a_block_is_filled_from_its_neighbours_as_far_as_they_reach(start):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(5, 600)).cumsum(1)
+    data[rng.random(data.shape) < 0.1] = np.nan
+    data[0, 180:230] = data[1, 390:500] = np.nan
+    fields = [data, np.zeros_like(data), np.full_like(data, 20), np.ones_like(data)]
+    first, stop = max(start - REACH, 0), start + 200 + REACH
+    cut = filled([da.from_array(field, (-1, 200)) for field in fields], 1)
+    alone = filled([da.from_array(field[:, first:stop], -1) for field in fields], 1)
+    for ours, expected in zip(cut, alone, strict=True):
+        np.testing.assert_allclose(ours[:, start:][:, :200], expected[:, start - first :][:, :200])
 
 
 def test_time_is_found_among_the_features_and_in_new_samples(network, tmp_path):
