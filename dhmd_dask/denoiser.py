@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import asdict, fields
-from functools import partial
 from typing import Any, Literal, Self, Unpack
 
 import numpy as np
@@ -112,17 +111,21 @@ class Denoiser:
             raise InputError(
                 f"scores has modes {modes.tolist()}; the model has {self.n_components_}"
             )
-        components = features["components"].sel(mode=modes)
+        components, mean = features["components"].sel(mode=modes), features["column_mean"]
+        if scores.chunks:
+            scores, components, mean = scores.chunk(mode=-1), components.chunk(-1), mean.chunk(-1)
         # Not xr.dot: without opt_einsum, it cuts a lazy product into chunks as small as the scores.
-        signal = xr.apply_ufunc(
-            partial(np.tensordot, axes=1),
+        restored: xr.DataArray = xr.apply_ufunc(
+            _signal,
             scores.assign_coords(mode=modes),
             components,
-            input_core_dims=[["mode"], components.dims],
+            mean,
+            input_core_dims=[["mode"], components.dims, components.dims[1:]],
             output_core_dims=[components.dims[1:]],
-            dask="allowed",
+            dask="parallelized",
+            output_dtypes=[np.result_type(scores, components, mean)],
+            dask_gufunc_kwargs={"allow_rechunk": False},  # Dask's own fails with no modes.
         )
-        restored: xr.DataArray = signal + features["column_mean"]
         return restored.rename("denoised").drop_attrs(deep=False)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -256,3 +259,9 @@ def denoise(data: Any, **choices: Unpack[Choices]) -> xr.Dataset:
     """
     denoiser, inputs = separated(choices)
     return denoiser.fit_denoise(data, **inputs)
+
+
+def _signal(scores: Array, components: Array, mean: Array) -> Array:
+    signal = np.tensordot(scores.astype(np.result_type(scores, mean)), components, axes=1)
+    signal += mean
+    return signal
