@@ -1,5 +1,6 @@
 """CSV tables. Whatever could be read in two ways is refused, with the option that settles it."""
 
+import io
 import re
 from contextlib import suppress
 from typing import Any
@@ -15,14 +16,16 @@ from dhmd_dask.io._paths import Place
 from dhmd_dask.io._tables import TableOptions, table_catalogue
 
 _GAP = r"(|-?nan|na|n/a|#n/a|null|none|-|–|—)"
-_GROUPING = {".": "[,'’ \u00a0\u202f]", ",": "[.'’ \u00a0\u202f]"}
+_GROUPING = {".": ",'’ \u00a0\u202f", ",": ".'’ \u00a0\u202f"}
 _NUMBER = {
-    mark: rf"[-+−]?((([0-9]+|[1-9][0-9]{{0,2}}({grouping}[0-9]{{3}})+)([{mark}][0-9]*)?"
+    mark: rf"[-+−]?((([0-9]+|[1-9][0-9]{{0,2}}([{grouping}][0-9]{{3}})+)([{mark}][0-9]*)?"
     rf"|[{mark}][0-9]+)(e[-+−]?[0-9]+)?|inf|infinity)"
     for mark, grouping in _GROUPING.items()
 }
 _NUMBER_WITH_UNIT = r"[-+(<>']?[$€£¥]?\s?[-+]?[0-9][0-9.,]*(-|\)|\s?[%$€£¥°].*|\s[^0-9]+)?"
 _SUMMARY = r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count):?"
+# Older versions are as exact only with an option that is slow and fails on 1e999.
+_PANDAS_FINDS_NEAREST_FLOAT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 
 
 def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
@@ -63,7 +66,7 @@ def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
     mark = options.decimal or _decimal_mark(cells, valid, wanted)
     cells.refuse(wanted & ~valid[mark], f"is not a number with the decimal mark {mark!r}; mend it")
 
-    values = _numbers(cells, wanted, mark)[header:, sensors]
+    values = _numbers(cells, wanted, sensors, mark)[header:]
     sensor_names = [names[column] for column in sensors]
     options.refuse_counters(values, sensor_names, place.shown)
     coords = {}
@@ -100,25 +103,28 @@ def _decimal_mark(cells: Cells, valid: dict[str, Array], wanted: Array) -> str:
     return "."
 
 
-def _numbers(cells: Cells, wanted: Array, mark: str) -> Array:
-    """NaN where not wanted. Most cells need no cleaning."""
-    plain = cells.matching("[-+0-9e.]*" if mark == "." else "[-+0-9e]*")
-    values = np.full(wanted.shape, np.nan)
-    values[wanted & plain] = cells.text[(wanted & plain).ravel()].astype("Float64")
-    values[wanted & ~plain] = _parsed(cells.text[(wanted & ~plain).ravel()], mark)
+def _numbers(cells: Cells, wanted: Array, columns: Array, mark: str) -> Array:
+    """NaN where not wanted."""
+    values = np.full((len(wanted), len(columns)), np.nan)
+    for rows, lines in cells.as_lines(wanted):
+        values[rows][wanted[rows].take(columns, axis=1)] = _parsed(lines, mark)
     return values
 
 
-def _parsed(text: Any, mark: str) -> Array:
-    plain = text.str.replace(_GROUPING[mark], "", regex=True)
-    plain = plain.str.replace(mark, ".").str.replace("−", "-")
-    return np.asarray(plain.astype(float))
+def _parsed(lines: str, mark: str) -> Array:
+    """Each line must hold a valid number."""
+    for grouping in _GROUPING[mark]:
+        lines = lines.replace(grouping, "")
+    plain = lines.replace(mark, ".").replace("−", "-").encode()
+    if not _PANDAS_FINDS_NEAREST_FLOAT:
+        return np.array(plain.split(), float)
+    return np.asarray(pd.read_csv(io.BytesIO(plain), header=None, dtype=float, na_filter=False)[0])
 
 
 def _numeric_label(text: Any, mark: str) -> Any:
-    return (
-        text.to_numpy(np.int64) if text.str.fullmatch("[0-9]{1,18}").all() else _parsed(text, mark)
-    )
+    if text.str.fullmatch("[0-9]{1,18}").all():
+        return text.to_numpy(np.int64)
+    return _parsed("\n".join(text), mark)
 
 
 def _text_label(text: Any) -> Any:

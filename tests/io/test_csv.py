@@ -31,6 +31,9 @@ def read(tmp_path):
         "Readings, January;;\n;;\n" + EUROPEAN,
         PLAIN.replace("\n", ",\n"),
         PLAIN.replace(",", " , "),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.replace("1.5", "\u00a01.5" + "0" * 40),
+        PLAIN.replace("2024-01-02", '"2024-01-02"'),
         PLAIN.replace(",,", ",#N/A,").replace("-2\n", "−2e0\n"),
         PLAIN.replace("1234.25", '"1,234.25"'),
         EUROPEAN.replace("1234,25", "1.234,25"),
@@ -100,9 +103,56 @@ def test_times_and_names_label_the_rows(read, content, labels):
         (PLAIN.encode("cp1252"), "UTF-8"),
         (PLAIN.encode("utf-16"), "UTF-8"),
         (PLAIN.replace("1.5", "1\0"), "UTF-8"),
+        (PLAIN.replace("1.5", "0 123.5"), "'0 123.5' in line 2"),
+        ('site,a,b\n"x"",y\n\nz",1,2\nw,3,?\n', r"'\?' in line 5, column 3"),
         ("", "no columns"),
     ],
 )
 def test_refusals_name_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_quoted_labels_keep_delimiters_quotes_and_line_breaks(read):
+    survey = read('site,a,b\n"x,y",4,5\n"say ""a"",\nb",1,9\n5" pipe,7,2\n')
+    assert_array_equal(survey.values, [[4, 5], [1, 9], [7, 2]])
+    assert list(survey.layout.coords["site"].values) == ["x,y", 'say "a",\nb', '5" pipe']
+
+
+@pytest.fixture
+def many_batches(monkeypatch):
+    """The cells of a table with floats of every size, gaps, and a label among them."""
+    monkeypatch.setattr("dhmd_dask.io._csv_cells._CELLS_IN_A_BATCH", 100)
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200, 6)) * 10.0 ** rng.choice([-300, -5, 0, 3, 12, 300], (200, 6))
+    values[rng.random(values.shape) < 0.1] = values[50:90] = np.nan
+    rows = [[*map(repr, row[:2]), "Süd", *map(repr, row[2:])] for row in values.tolist()]
+    return values, [list("abcdefg"), *rows]
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), [",.", ";,"])
+def test_each_number_is_the_nearest_float(read, many_batches, delimiter, mark):
+    values, rows = many_batches
+    survey = read("\n".join(map(delimiter.join, rows)).replace(".", mark))
+    assert_array_equal(survey.values, values)
+    assert list(survey.layout.coords["c"].values) == ["Süd"] * len(values)
+
+
+@pytest.mark.parametrize("position", [3, 8, 17, 31, 32, 39])
+def test_one_wrong_letter_is_found_anywhere_in_a_long_cell(read, many_batches, position):
+    _, rows = many_batches
+    rows[149][4] = rows[150][3] = rows[151][4] = "1" * 40
+    rows[150][4] = "1" * position + "x" + "1" * (39 - position)
+    with pytest.raises(InputError, match="line 151, column 5"):
+        read("\n".join(map(",".join, rows)))
+
+
+def test_numbers_beyond_the_range_of_floats(read):
+    values = read("a,b\n1e999,-Infinity\n1e-999,+INF\n").values
+    assert_array_equal(values, [[np.inf, -np.inf], [0, np.inf]])
+
+
+def test_lines_may_be_very_long(read):
+    values = np.random.default_rng(0).random((2, 8000))
+    rows = [[f"x{column}" for column in range(8000)], *values.tolist()]
+    assert_array_equal(read("\n".join(",".join(map(str, row)) for row in rows)).values, values)
