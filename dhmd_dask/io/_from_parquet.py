@@ -1,14 +1,12 @@
-"""Parquet tables, read a row group at a time."""
+"""Parquet tables. Labels are read at once, and numbers when they are asked for."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
 from dhmd_dask.io._catalogue import Catalogue, unreadable
 from dhmd_dask.io._extras import import_extra
-from dhmd_dask.io._file_array import FileArray, Region
+from dhmd_dask.io._parquet_array import parquet_array
 from dhmd_dask.io._paths import Place
 from dhmd_dask.io._tables import TableOptions, table_catalogue
 
@@ -36,10 +34,8 @@ def parquet_catalogue(place: Place, options: TableOptions) -> Catalogue:
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     single = all(schema.field(name).type == "float" for name in names)
     dtype = np.dtype("f4" if single else "f8")
-    groups = _RowGroups(place, names, np.cumsum([0, *sizes]), dtype)
-    shape, chunks = (metadata.num_rows, len(names)), (max(sizes, default=1), 1)
-    values = FileArray(groups.read, place.shown, shape, dtype, chunks)
-    if all(shape):
+    values = parquet_array(place, names, sizes, dtype)
+    if all(values.shape):
         options.refuse_counters(values[:_ROWS_TO_JUDGE, :], names, place.shown)
     return table_catalogue(values, names, labels)
 
@@ -48,22 +44,3 @@ def _is_number(kind: Any) -> bool:
     types = import_extra("pyarrow.types", "parquet")
     tests = types.is_floating, types.is_integer, types.is_decimal, types.is_null
     return any(test(kind) for test in tests)
-
-
-@dataclass(frozen=True)
-class _RowGroups:
-    place: Place
-    names: list[str]
-    starts: Array
-    dtype: np.dtype[Any]
-
-    def read(self, region: Region) -> Array:
-        rows, columns = region
-        first = int(np.searchsorted(self.starts, rows.start, "right")) - 1
-        groups = range(first, int(np.searchsorted(self.starts, rows.stop)))
-        with self.place.open() as stream:
-            file = import_extra("pyarrow.parquet", "parquet").ParquetFile(stream)
-            table = file.read_row_groups(groups, self.names[columns], use_threads=False)
-        table = table.slice(rows.start - self.starts[first], rows.stop - rows.start)
-        floats = [column.cast(self.dtype.name, safe=False).to_numpy() for column in table.columns]
-        return np.stack(floats, axis=1)[:: rows.step]
