@@ -4,6 +4,6 @@ Each command is a module with `add_arguments(parser)` and `run(args)`, and its d
 help. Modules import NumPy, Dask and the rest inside `run`, so that `--help` is instant.
 """
 
-from dhmd_dask.cli._main import main
+from dhmd_dask.cli._main import main, program
 
-__all__ = ["main"]
+__all__ = ["main", "program"]

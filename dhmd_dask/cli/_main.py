@@ -1,6 +1,7 @@
 """Parsing the command line, and turning failures into one line and an exit status."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -21,11 +22,24 @@ COMMANDS = {
     "simulate": simulate,
     "demo": demo,
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help")
+
+
+def program() -> int:
+    """`main`, for a process that does nothing else.
+
+    The libraries make a million lasting objects. Searching those for garbage again and again, and
+    once more at the exit, would take a quarter of a short command's time.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,7 +1,6 @@
 """The fit: a pass over the rows, a small update, a search for components, and a stop test."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -14,7 +13,6 @@ from dhmd_dask.solve._calibration import with_tail
 from dhmd_dask.solve._columns import updated
 from dhmd_dask.solve._echo import Echo
 from dhmd_dask.solve._fit import Fit
-from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._gauge import regauged, with_unit_row_noise
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._progress import change
@@ -78,12 +76,10 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
     )
     # An estimated covariance may be wrong along just the directions that have most weight.
     least_excess = effort.least_excess + 2 * settings.misfit * model.has_covariance
-    searcher = Searcher(settings.seed, most, least_excess, rough=effort.rough)
+    searcher = Searcher(schedule, np.random.default_rng(settings.seed), least_excess)
     echo = Echo.if_useful(model) if effort.costly else None
-    watch = None
     while True:
-        views = schedule.views(model)
-        request = Request(model, (*views, watch) if watch else views, echo)
+        request = Request(model, searcher.views(model), echo)
         summary = matrix.summarise(request)
         sums = summary.sums
         moved = regauged(updated(model, sums, schedule.boldness), model.columns.mean, sums)
@@ -91,20 +87,12 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         model = moved.model
         if summary.texture:
             model = summary.texture.noted_in(model, moved.row_map, stated=settings.stated)
-        residual_in = partial(_residual, matrix, request, summary)
-        model, found = _searched(views, residual_in, model, searcher)
-        if views:
-            schedule.searched(views[0], found, model)
-        residual = watch and residual_in(watch, model)
-        if residual and (found := searcher.follow(residual, settled=schedule.settled)):
-            model = found.added_to(model)
-            schedule.searched(residual.view, found, model)
+        model = searcher.grown(model, partial(_residual, matrix, request, summary))
         model, noise_factor = with_unit_row_noise(model)
         echo = echo and Echo.of(summary.scores, noise_factor * moved.row_map, schedule.boldness)
         model = replace(model, dtype=_working_precision(model))
         logger.debug("rank %d: %s", model.rank, schedule)
-        watch = searcher.watching(model) if residual or not watch else None
-        if schedule.finished(model) and not watch:
+        if schedule.finished(model) and not searcher.watching:
             break
     if not effort.rough and (model.quantum or not effort.costly):
         sums = matrix.summarise(Request(model, echo=echo)).sums
@@ -123,24 +111,6 @@ def _residual(
     sketch = summary.sketches[request.views.index(view)]
     gram = sketch.gram.times if view.probe is None else by_another_pass
     return Residual(view, sketch, gram, request.model, now) if sketch.signal.size > 1 else None
-
-
-def _searched(
-    views: tuple[View, ...],
-    residual_in: Callable[[View, Model], Residual | None],
-    model: Model,
-    searcher: Searcher,
-) -> tuple[Model, Found | None]:
-    """The model with what the views hold, and the last of the finds."""
-    last = None
-    for view in views:
-        residual = residual_in(view, model)
-        if found := residual and searcher.search(residual):
-            model, last = found.added_to(model), found
-            # Otherwise the next view would show the same components, or those left behind.
-            if not (found.exhaustive and view.columns is None):
-                break
-    return model, last
 
 
 def _working_precision(model: Model) -> str:

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhmd_dask.arrays import Array, column_medians
-from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._frame import Frame
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._slab import Slab, row_totals, strips
-from dhmd_dask.solve._stacks import outer_totals
+from dhmd_dask.solve._stacks import diagonals, outer_totals
 
 THRESHOLD = 8.0
 """In standard deviations. Anything less does little harm, and in real data is often signal."""
@@ -156,9 +155,13 @@ def _leverage(design: Array, entry: Array) -> Array:
 
 
 def _refit(residual: Array, entry: Array, design: Array, model: Model) -> Array:
-    signal = outer_totals(entry, design)
-    typical = 1 / model.row_population.noise.mean
-    evidence = Evidence(model, "row", signal, 0 * signal, (entry * residual) @ design, typical)
-    shift = evidence.least_squares(len(entry), float(np.exp(model.row_population.scale.intercept)))
-    shift[:, : model.free("row").start] = 0
+    """Least squares under a very wide prior. For so few rows, LAPACK is the faster."""
+    free, rows = model.free("row"), model.row_population
+    signal = outer_totals(entry, design[:, free])
+    prior = np.zeros(model.slots)
+    prior[model.components] = 1e-8 * rows.noise.mean / np.exp(rows.scale.intercept)
+    diagonals(signal)[...] += 1e-13 * diagonals(signal) + prior[free]
+    shift = np.zeros((len(entry), model.slots))
+    field = (entry * residual) @ design[:, free]
+    shift[:, free] = np.linalg.solve(signal.T, field[:, :, None])[:, :, 0]
     return shift

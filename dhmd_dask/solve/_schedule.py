@@ -149,6 +149,9 @@ class Schedule:
     def settled(self) -> bool:
         return self.remaining < self.effort.tolerance or self.since_search >= self.effort.patience
 
+    def hopeful(self, model: Model) -> bool:
+        return model.rank < self.most_rank and self.fruitless_searches < _FRUITLESS_SEARCHES
+
     def finished(self, model: Model) -> bool:
         patience = self.effort.patience // (2 if self._dear(model) else 1)
         patience = max(patience, min(self._spare_steps(model), _MOST_PATIENCE))

@@ -1,5 +1,6 @@
-"""Look for components in one view: detect them, then measure them."""
+"""Look for components in the views of a pass: detect them, then measure them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from dhmd_dask.solve._found import Found
 from dhmd_dask.solve._krylov import Eigenpairs
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._residual import Residual
+from dhmd_dask.solve._schedule import Schedule
 from dhmd_dask.solve._views import View
 from dhmd_dask.solve._watch import Watch
 
@@ -17,22 +19,49 @@ _BLOCK = 24
 
 
 class Searcher:
-    def __init__(self, seed: int | None, most_rank: int, least_excess: float, *, rough: bool):
+    def __init__(self, schedule: Schedule, rng: np.random.Generator, least_excess: float) -> None:
         """In a matched view, an eigenvalue counts from `least_excess` times the threshold."""
-        self._rng, self._most_rank = np.random.default_rng(seed), most_rank
-        self._least_excess, self._rough = least_excess, rough
-        self._watch = Watch(self._rng)
+        self._schedule, self._rng, self._least_excess = schedule, rng, least_excess
+        self._watch = Watch(rng)
+        self._views: tuple[View, ...] = ()
+        self._watched: View | None = None
 
-    def watching(self, model: Model) -> View | None:
-        """A view for the next pass to add, while some columns have yet to be searched."""
-        return self._watch.view(model, self._most_rank - model.rank)
+    @property
+    def watching(self) -> bool:
+        """Whether some columns have yet to be searched."""
+        return self._watch.probe is not None
 
-    def follow(self, residual: Residual, *, settled: bool) -> Found | None:
-        """After a pass with that view."""
+    def views(self, model: Model) -> tuple[View, ...]:
+        """For the next pass."""
+        self._views, self._watched = self._schedule.views(model), self._watch.view(model)
+        return (*self._views, self._watched) if self._watched else self._views
+
+    def grown(self, model: Model, residual_in: Callable[[View, Model], Residual | None]) -> Model:
+        """The model with what that pass shows."""
+        schedule, last = self._schedule, None
+        for view in self._views:
+            residual = residual_in(view, model)
+            if found := residual and self._search(residual):
+                model, last = found.added_to(model), found
+                # Otherwise the next view would show the same components, or those left behind.
+                if not (found.exhaustive and view.columns is None):
+                    break
+        if self._views:
+            schedule.searched(self._views[0], last, model)
+        if self._watched and (found := self._followed(residual_in(self._watched, model))):
+            model = found.added_to(model)
+            schedule.searched(self._watched, found, model)
+        self._watch.review(model, hopeful=schedule.hopeful(model))
+        return model
+
+    def _followed(self, residual: Residual | None) -> Found | None:
+        if residual is None or not (room := self._room(residual)):
+            self._watch.end()
+            return None
         problem = Eigenproblem(residual, residual.levels(), self._least_excess)
-        return self._watch.follow(problem, self._room(residual), settled=settled)
+        return self._watch.follow(problem, room, settled=self._schedule.settled)
 
-    def search(self, residual: Residual) -> Found | None:
+    def _search(self, residual: Residual) -> Found | None:
         if not (most := self._room(residual)):
             return None
         level, width = residual.levels(), _BLOCK
@@ -50,14 +79,14 @@ class Searcher:
         return found
 
     def _room(self, residual: Residual) -> int:
-        return max(min(self._most_rank - residual.model.rank, residual.room), 0)
+        return max(min(self._schedule.most_rank - residual.model.rank, residual.room), 0)
 
     def _measured(
         self, problem: Eigenproblem, level: Array, pairs: Eigenpairs, count: int
     ) -> Found:
         residual = problem.residual
         found, share = problem.found(pairs, count)
-        if self._rough or not (residual.exact and residual.view.matched):
+        if self._schedule.effort.rough or not (residual.exact and residual.view.matched):
             return found
         exhaustive = False
         if not residual.model.has_covariance:

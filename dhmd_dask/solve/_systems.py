@@ -107,7 +107,9 @@ class _Separate:
         return Spread(np.eye(len(self._prior)), inverses)
 
     def _factored(self, precision: Array, scale: Array) -> Cholesky:
-        stack = self._prior[:, :, None] / (scale * precision).astype(self._stack.dtype)
-        stack += self._stack
+        stack, weight = self._stack.copy(), 1 / (scale * precision).astype(self._stack.dtype)
+        # The rows' prior is diagonal, and they are many.
+        first, second = np.nonzero(self._prior)
+        stack[first, second] += np.outer(self._prior[first, second], weight)
         diagonals(stack)[...] += self._ridge
         return Cholesky(stack)
