@@ -39,7 +39,7 @@ test-newest: $(UV)/bin/uv
 
 bench: $(DEV_INSTALLED)
 	.venv/$(PIP_INSTALL) --editable '.[all,bench]'
-	PATH="$(SERVERS)/bin:$$PATH" $(BIN)/python benchmarks/run.py
+	PATH="$(SERVERS)/bin:$$PATH" $(BIN)/python benchmarks/run.py $(OPTIONS)
 	$(BIN)/python benchmarks/tables.py
 
 lint: $(DEV_INSTALLED)

@@ -9,13 +9,8 @@ import traceback
 from pathlib import Path
 
 import results
-from measuring import cluster, health, scan, timed
 from options import Options
 from parts import PARTS
-from recovery import accuracy
-from workloads import WORKLOADS
-
-__all__ = ["WORKLOADS", "accuracy", "cluster", "health", "scan", "timed"]
 
 
 def parser() -> argparse.ArgumentParser:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from dhmd_dask._normalizing import Normalized
 from dhmd_dask._problem import Problem
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve import Catalogue
@@ -14,9 +13,7 @@ from dhmd_dask.solve import Catalogue
 def catalogue(problem: Problem, readout: Any, row_variance: Any) -> dict[str, Any]:
     """Arrays of shape `sample_shape`. `readout` is as `Bands.readout` gives it."""
     bands, layout = problem.bands, problem.layout
-    describe = Catalogue(
-        problem.rows_are_samples, problem.stated, isinstance(problem, Normalized)
-    ).of
+    describe = Catalogue(problem.rows_are_samples, problem.stated).of
     chunks = [
         cut if axis in layout.sample_axes else (1,) * len(cut)
         for axis, cut in enumerate(problem.plan.chunks)

@@ -3,8 +3,7 @@
 The fit bends toward an odd sample, and a bright one shows every small flaw of the model, so
 chi-square finds neither. The outlier score takes the residual that the sample would have had if the
 components had been fitted without it, and looks for the run of features where that is largest
-beside both the noise and a fixed share of the signal. An oddity that the components can take up
-leaves no residual, but shows in the sample's scores.
+beside both the noise and a fixed share of the signal.
 """
 
 from dataclasses import dataclass
@@ -15,15 +14,12 @@ import scipy.ndimage
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._entries import Entries
-from dhmd_dask.solve._model import Lines, Model, Population
 from dhmd_dask.solve._readout import Readout
 
 _BIN, _RUNS = 8, (2, 8)
 """Features are summed in bins, and bins in runs of these lengths."""
 _TOLERANCE = 0.14
 """The share of the signal by which ordinary samples differ from the model over the shortest run."""
-_USUAL_DISTANCE = 2.0
-"""In standard deviations."""
 
 
 @dataclass(frozen=True)
@@ -31,28 +27,19 @@ class Catalogue:
     rows_are_samples: bool
     stated: bool
     """Whether chi-square is against the stated noise, or else the fitted."""
-    normalized: bool
-    """If not, the samples with extreme scores are merely the bright ones."""
 
     def of(self, readout: Readout, band: Band) -> Array:
         """For each sample: its count of entries, chi-square and outlier score within this band."""
-        model, totals, bins, lines = readout.model, [], [], []
+        totals, bins = [], []
         for rows, slab, solved in readout.solved(band):
-            entries, part = Entries(model, slab, solved), band.rows(rows)
+            entries, part = Entries(readout.model, slab, solved), band.rows(rows)
             residual = (part.values - entries.estimate) * entries.seen
             precision = part.stated() if self.stated else 1 / entries.noise_variance
             totals.append(np.stack([entries.seen, precision * residual**2]).sum(self._axis + 1))
             bins.append(self._binned(entries, part.values, residual))
-            lines.append(solved.lines)
         if self.rows_are_samples:
-            total, misfit = np.hstack(totals), np.concatenate(list(map(_largest_run, bins)))
-            scale = model.census.scales.sum() / model.census.signal.size
-            distance = np.hstack([_distance(model, model.row_population, x, scale) for x in lines])
-        else:
-            total, misfit = np.sum(totals, axis=0), _largest_run(np.concatenate(bins, axis=2))
-            scale = model.columns.scale[model.columns.count > 0].mean()
-            distance = _distance(model, model.column_population, model.columns, scale)
-        return np.vstack([total, np.hypot(misfit, self.normalized * distance)])
+            return np.vstack([np.hstack(totals), np.concatenate(list(map(_largest_run, bins)))])
+        return np.vstack([np.sum(totals, axis=0), _largest_run(np.concatenate(bins, axis=2))])
 
     @property
     def _axis(self) -> int:
@@ -70,16 +57,6 @@ class Catalogue:
         terms = weight, weight * left_out, weight * np.abs(values - left_out)
         sums = np.stack([np.add.reduceat(term, starts, self._axis) for term in terms])
         return sums if self.rows_are_samples else sums.transpose(0, 2, 1)
-
-
-def _distance(model: Model, population: Population, lines: Lines, scale: float) -> Array:
-    """How much further out the scores are than is usual. The cube root makes chi-square normal."""
-    inverse = np.pad(np.linalg.pinv(population.covariance), (model.components.start, 0))
-    squares = np.vecdot(lines.mean @ inverse, lines.mean) / scale
-    freedom = np.maximum(model.rank - lines.spread.traces(inverse[:, :, None]) / lines.scale, 1)
-    variance = 2 / (9 * freedom)
-    deviations = (np.cbrt(squares / freedom) - 1 + variance) / np.sqrt(variance)
-    return np.asarray(np.maximum(deviations - _USUAL_DISTANCE, 0))
 
 
 def _largest_run(bins: Array) -> Array:
