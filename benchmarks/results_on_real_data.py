@@ -6,7 +6,6 @@ Exits with 1 if a check fails. The comparison of modes needs xeofs.
 import argparse
 import sys
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +17,6 @@ import dhmd_dask as dhmd
 from dhmd_dask.validation._rivals import interpolation
 
 Checks = Iterator[tuple[str, bool]]
-STRONG = 10
-"""A total signal-to-noise ratio. The oddest 15% of the quasars score 6 with nothing planted."""
 
 
 def sensors(folder: Path, seeds: list[int]) -> Checks:
@@ -38,25 +35,20 @@ def clouds(folder: Path, seeds: list[int]) -> Checks:
         yield from filling("OSTIA, clouds", data, field > np.quantile(field, 0.8), None)
 
 
-def spectra(folder: Path, seeds: list[int], least_ratio: float = STRONG) -> Checks:
-    """Two troughs and two lines in each trial, in any spectrum and at any place with data.
-
-    Their size follows the local flux. One that falls below `least_ratio` is drawn again.
-    """
+def spectra(folder: Path, seeds: list[int]) -> Checks:
+    """Two troughs and two lines in each trial, in any spectrum and at any place with data."""
     quasars = xr.load_dataset(folder / "boss_qso_rest.nc")
     ivar, wavelength = quasars["ivar"].values, quasars["rest_wavelength"].values
     for seed in seeds:
         rng, flux = np.random.default_rng(seed), quasars["data"].values.copy()
-        plants, candidates = [], iter(rng.permutation(len(flux)))
-        while len(plants) < 4:
-            index, plant = next(candidates), (trough, line)[len(plants) % 2]
+        plants = []
+        for index, plant in zip(rng.permutation(len(flux)), [trough, line] * 2, strict=False):
             covered = scipy.ndimage.uniform_filter1d(1.0 * (ivar[index] > 0), 301, mode="constant")
             offset = wavelength - (centre := rng.choice(wavelength[covered > 0.9]))
             change = np.nanmedian(flux[index, abs(offset) < 60]) * plant(offset)
-            if (ratio := np.sqrt(ivar[index] @ change**2)) >= least_ratio:
-                flux[index] += change
-                name = f"{plant.__name__} at {centre:.0f} Å, total S/N {ratio:.1f}"
-                plants.append((index, name))
+            flux[index] += change
+            ratio = np.sqrt(ivar[index] @ change**2)
+            plants.append((index, f"{plant.__name__} at {centre:.0f} Å, total S/N {ratio:.1f}"))
         score = dhmd.denoise(flux, ivar=ivar, normalize=True)["outlier_score"].values
         ranks = scipy.stats.rankdata(-score, "max")
         for index, name in plants:
@@ -122,9 +114,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="the folder of the three NetCDF files")
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
-    parser.add_argument("--least-ratio", type=float, default=STRONG, help="of a planted feature")
     args, failures = parser.parse_args(), 0
-    checks["spectra"] = partial(spectra, least_ratio=args.least_ratio)
     for name in args.only:
         for text, holds in checks[name](args.folder, args.seeds):
             print("ok  " if holds else "FAIL", text, flush=True)

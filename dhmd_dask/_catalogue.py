@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from dhmd_dask._normalizing import Normalized
 from dhmd_dask._problem import Problem
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve import Catalogue
+from dhmd_dask.solve import Catalogue, Learned, Table, score_distance
 
 
-def catalogue(problem: Problem, readout: Any, row_variance: Any) -> dict[str, Any]:
+def catalogue(problem: Problem, readout: Any, table: Table, learned: Learned) -> dict[str, Any]:
     """Arrays of shape `sample_shape`. `readout` is as `Bands.readout` gives it."""
     bands, layout = problem.bands, problem.layout
     describe = Catalogue(problem.rows_are_samples, problem.stated).of
@@ -27,7 +28,10 @@ def catalogue(problem: Problem, readout: Any, row_variance: Any) -> dict[str, An
     count, chi2 = (parts[index].sum(layout.feature_axes) for index in (0, 1))
     score = parts[2].max(layout.feature_axes)
     if not problem.stated:
-        chi2 = chi2 * row_variance  # Against its own fitted noise, every sample would fit alike.
+        # Against its own fitted noise, every sample would fit alike.
+        chi2 = chi2 * (table.noise_variance / learned.typical_sample_variance)
+    if isinstance(problem, Normalized):  # Otherwise the extreme scores are those of the brightest.
+        score = np.hypot(score, score_distance(table, learned))
     return {
         "n_observed": count.astype(np.int64),
         "chi2": np.where(count > 0, chi2, np.nan),

@@ -52,12 +52,11 @@ def assemble(problem: Problem, readout: Readout, state: Fitted) -> xr.Dataset:
         table = Table(bands.table(fields.denoised_and_table, readout.table_width, item=1))
     else:
         table = Table(learned.sample_table(readout.model).values.reshape(*layout.sample_shape, -1))
-    row_variance = table.noise_variance / learned.typical_sample_variance
     per_sample = {
         "scores": table.mean,
         "scores_std": np.sqrt(table.variance),
-        "row_variance": row_variance,
-        **catalogue(problem, fields.readout, row_variance),
+        "row_variance": table.noise_variance / learned.typical_sample_variance,
+        **catalogue(problem, fields.readout, table, learned),
     }
     if isinstance(problem, Normalized):
         per_sample["sample_scale"] = problem.scale

@@ -15,7 +15,7 @@ from dhmd_dask.solve import Band
 
 NoiseKind: TypeAlias = Literal["ivar", "sigma"]
 
-_TEXTURED = 8
+_TEXTURED = 4
 
 
 @dataclass(frozen=True)

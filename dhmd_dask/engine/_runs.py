@@ -13,6 +13,7 @@ from dhmd_dask.engine._plan import Plan, entries
 from dhmd_dask.solve import WIDEST
 
 _LONGEST_RUN = 8
+"""In bands of the usual size."""
 _VERY_LONG_ROW = 100_000
 _FEWEST_RUNS = (WIDEST, 32), (_VERY_LONG_ROW, 16), (math.inf, 8)
 """For rows up to each length. Every run costs a partial sum, which grows with that length."""
@@ -42,7 +43,8 @@ class Runs:
         order = np.argsort(chunk, kind="stable")
         borders = np.append(np.unique(chunk[order], return_index=True)[1], len(order))
         fewest = next(count for width, count in _FEWEST_RUNS if plan.n_columns <= width)
-        count = min(max(fewest, math.ceil(len(order) / _LONGEST_RUN)), len(borders) - 1)
+        full_runs = math.ceil(math.prod(plan.shape) / (_LONGEST_RUN * entries("band")))
+        count = min(max(fewest, full_runs), len(borders) - 1)
         starts = borders[np.arange(count + 1) * (len(borders) - 1) // count]
         return cls(tuple(sources), plan, edges, order, starts)
 

@@ -1,7 +1,7 @@
 """The estimator. It knows nothing of storage, and asks a `Matrix` for passes over its rows."""
 
 from dhmd_dask.solve._band import Band
-from dhmd_dask.solve._catalogue import Catalogue
+from dhmd_dask.solve._catalogue import Catalogue, score_distance
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._gram import WIDEST
 from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs
@@ -37,6 +37,7 @@ __all__ = [
     "fit_pilot",
     "from_arrays",
     "leading_eigenpairs",
+    "score_distance",
     "sketched",
     "summarise",
     "to_arrays",

@@ -3,10 +3,12 @@
 The fit bends toward an odd sample, and a bright one shows every small flaw of the model, so
 chi-square finds neither. The outlier score takes the residual that the sample would have had if the
 components had been fitted without it, and looks for the run of features where that is largest
-beside both the noise and a fixed share of the signal.
+beside both the noise and a fixed share of the signal. An oddity that the components can take up
+leaves no residual, but shows in the sample's scores.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.ndimage
@@ -14,12 +16,15 @@ import scipy.ndimage
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._entries import Entries
-from dhmd_dask.solve._readout import Readout
+from dhmd_dask.solve._learned import Learned
+from dhmd_dask.solve._readout import Readout, Table
 
 _BIN, _RUNS = 8, (2, 8)
 """Features are summed in bins, and bins in runs of these lengths."""
 _TOLERANCE = 0.14
 """The share of the signal by which ordinary samples differ from the model over the shortest run."""
+_USUAL_DISTANCE = 2.0
+"""In standard deviations."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,25 @@ class Catalogue:
         terms = weight, weight * left_out, weight * np.abs(values - left_out)
         sums = np.stack([np.add.reduceat(term, starts, self._axis) for term in terms])
         return sums if self.rows_are_samples else sums.transpose(0, 2, 1)
+
+
+def score_distance(table: Table, learned: Learned) -> Any:
+    """How much further out each sample's scores lie than is usual, in standard deviations.
+
+    A multiple of the mean does not count, since the scale of a noisy sample is itself unsure.
+    """
+    modes, freedom = learned.modes, learned.n_modes - 1
+    if freedom < 1:
+        return 0.0
+    n_features = np.count_nonzero(learned.model.columns.count)
+    deviation = modes.amplitude * np.sqrt(n_features * modes.components_overlap)
+    brighter = np.nan_to_num(learned.components) @ np.nan_to_num(learned.mean) / deviation
+    brighter /= max(np.linalg.norm(brighter), 1e-300)
+    scores = table.mean / deviation
+    squares = (scores**2 + table.variance / deviation**2).sum(-1) - (scores * brighter).sum(-1) ** 2
+    variance = 2 / (9 * freedom)  # The cube root of chi-square is nearly normal.
+    distance = (np.cbrt(squares / freedom) - 1 + variance) / np.sqrt(variance)
+    return np.maximum(distance - _USUAL_DISTANCE, 0)
 
 
 def _largest_run(bins: Array) -> Array:

@@ -81,6 +81,9 @@ class Eigenproblem:
     def metric(self, vectors: Array) -> Array:
         return self._scaling.metric(vectors)
 
+    def along_known(self, vectors: Array) -> Array:
+        return np.asarray(self._dual.T @ vectors)
+
     def probe(self, vectors: Array) -> Array:
         """What a pass must multiply by the Gram matrix, for `probed` to be these vectors' image."""
         return self.residual.probe(self._gain * self.metric(vectors))
@@ -132,7 +135,7 @@ class Eigenproblem:
         return self._gain * self.residual.product(self._gain * filters)
 
     def _cleared(self, vectors: Array) -> Array:
-        return np.asarray(vectors - self._known @ (self._dual.T @ vectors))
+        return np.asarray(vectors - self._known @ self.along_known(vectors))
 
     def _bar(self, pairs: Eigenpairs) -> float:
         """Faint components wait while strong ones distort the noise that they are judged by."""

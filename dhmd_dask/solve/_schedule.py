@@ -140,7 +140,8 @@ class Schedule:
         self.complete = settled or self.fruitless_searches >= _FRUITLESS_SEARCHES
         self.complete |= marginal and (costly or (rank >= VERY_MANY and not found.matched))
         spent = found.exhaustive and self.calm and view.information > _AMPLE_INFORMATION
-        self.only_whitened, self.glance = marginal or (spent and sharp), found.exhaustive
+        self.only_whitened = marginal or (spent and sharp)
+        self.glance = found.exhaustive and (self.calm or sharp)
         self.quiet_searches = int(self.only_whitened)
         if not settled:
             self.boldness, self.change, self.remaining = 1.0, np.inf, np.inf

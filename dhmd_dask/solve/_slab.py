@@ -141,9 +141,12 @@ class Slab:
             rough = weights.masked(values).sum(1, dtype=float) / np.maximum(weights.count, 1)
             anchor = rough.astype(values.dtype)[:, None]
         # In the data's own precision this is exact for small variations about a large offset.
-        scaled = np.subtract(values, anchor, dtype=np.result_type(values, weights.dtype), order="C")
+        scaled = np.empty(values.shape, np.result_type(values, weights.dtype))
+        anchors, root = np.broadcast_to(anchor, values.shape), frame.root.astype(scaled.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled *= frame.root.astype(scaled.dtype)
+            for rows in strips(values):
+                np.subtract(values[rows], anchors[rows], out=scaled[rows], dtype=scaled.dtype)
+                scaled[rows] *= root
             scaled = weights.masked(scaled, out=scaled).astype(weights.dtype, copy=False)
         row_anchor = anchor[:, 0].astype(float) * (model.offset == "row")
         return cls(scaled, frame, row_anchor, weights, band)

@@ -16,7 +16,7 @@ from dhmd_dask.solve._model import Model
 _LEAD_LINES = 4
 _KEPT_INFORMATION, _ENOUGH_INFORMATION = 0.95, 0.3
 _GLANCE, _COLUMNS_FOR_A_SLOT = 0.65, 8
-"""This share of the information raises the threshold by a ninth."""
+"""Keeping this share of the information raises the threshold by a ninth."""
 _AIM, _TALL = 2, 10
 """A tall view's rows are weighted for this multiple of the critical strength. That raises the
 threshold by a few percent at most, and measures all that is above it well enough to save a pass."""
@@ -119,7 +119,8 @@ def matched_view(
     kept = _best(merit, count[first:].sum() if independent else np.inf)
     if kept is not None and glance:
         falling = kept[np.argsort(-merit[kept])]
-        enough = np.searchsorted(np.cumsum(merit[falling] ** 2), _GLANCE * np.sum(merit**2)) + 1
+        shares = np.cumsum(merit[falling] ** 2) / np.sum(merit**2)
+        enough = np.searchsorted(shares, max(_GLANCE * shares[-1], _ENOUGH_INFORMATION)) + 1
         kept = np.sort(falling[: max(enough, _COLUMNS_FOR_A_SLOT * (model.slots + 24))])
     if kept is not None:
         shift = critical_shifts(signal, count, merit[kept], np.ones(len(kept)))[0]

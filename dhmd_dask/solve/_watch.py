@@ -20,6 +20,8 @@ from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._views import View, matched_view
 
 _WIDTH = 16
+_CHANCE = 150
+"""Over the shorter side: a squared overlap that is well beyond chance."""
 _RIDES, _MOST_PASSES = 3, 12
 _LOPSIDED, _FAR = 1.8, np.log(1.5)
 _TOLERANCE = 0.5
@@ -34,8 +36,6 @@ class Watch:
     probe: Array | None = None
     """What the next pass is to multiply, while the watch lasts."""
     rides: int = 0
-    settled: bool = False
-    """Whether the next pass reads a settled model. Until then a lead may be a known component."""
     over: bool = False
 
     def begin(self, problem: Eigenproblem, leads: Array) -> None:
@@ -58,14 +58,17 @@ class Watch:
         return None if self.probe is None else matched_view(model, thrifty=True, probe=self.probe)
 
     def follow(self, problem: Eigenproblem, room: int, *, settled: bool) -> Found | None:
-        """After a pass with `view`, which left the model `settled` or not."""
-        residual, trusted, self.settled = problem.residual, self.settled and settled, settled
+        """After a pass with `view`, which left the model `settled` or not.
+
+        Until it is, a search would find the known components again.
+        """
+        residual = problem.residual
         earlier, dual = orthonormal(np.hstack(self.blocks)[residual.columns], problem.metric)
-        image = problem.probed()
+        image = problem.probed() @ _innocent(problem, self.blocks[0][residual.columns])
         image -= earlier @ (dual.T @ image)
         promising = _stands_out(np.linalg.eigvalsh(image.T @ problem.metric(image))[::-1])
         block, self.rides = self._aim(problem, image), self.rides + 1
-        if self.rides < _RIDES - promising or (promising and not trusted):
+        if self.rides < _RIDES - promising or (promising and not settled):
             return None
         self.end()
         if not promising:
@@ -83,6 +86,14 @@ class Watch:
         self.blocks = (problem.residual.widened(block), *self.blocks[:1])
         self.probe = problem.probe(block)
         return block
+
+
+def _innocent(problem: Eigenproblem, block: Array) -> Array:
+    """The combinations of a block that did not follow a known component on its way."""
+    overlap = problem.along_known(block)
+    shares, axes = np.linalg.eigh(overlap.T @ overlap)
+    count = np.count_nonzero(shares < _CHANCE / problem.residual.model.short_side)
+    return np.asarray(axes[:, : max(count, _WIDTH // 2)])
 
 
 def _decided(problem: Eigenproblem, pairs: Eigenpairs) -> bool:

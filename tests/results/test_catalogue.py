@@ -51,6 +51,17 @@ def test_odd_spectra_lead_even_where_the_fit_absorbs_them(shape, either_route):
     assert score[3] < 4, "a cosmic ray does not make a spectrum odd"
 
 
+def test_a_spectrum_that_the_modes_fit_only_with_extreme_scores_is_odd(shape):
+    signal, sigma, noise = spectra(*shape)
+    signal[7] = 1 + 0.75 * np.cos(np.outer([1, 2, 3], np.linspace(0, np.pi, shape[1]))).sum(0)
+    data = signal + noise
+    model = dhmd.Denoiser(normalize=True).fit(data[20:], sigma=sigma[20:])
+    result = model.denoise(data[:20], sigma=sigma[:20]).compute()
+    score = result["outlier_score"].values
+    assert result["chi2"][7] < 1.5 * shape[1]
+    assert score[7] > 2.5 > np.delete(score, 7).max()
+
+
 def test_a_saved_model_scores_new_samples(shape, tmp_path):
     signal, sigma, noise = spectra(shape[0] + 20, shape[1])
     signal[0, 30:60] *= 0.3
