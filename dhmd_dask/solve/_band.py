@@ -12,7 +12,7 @@ from dhmd_dask.noise import BlockDiagonal, Covariance
 from dhmd_dask.noise._neighbours import LAGS
 from dhmd_dask.solve._model import Model
 
-_SLAB_ENTRIES, _LARGEST_SLAB = 2**20, 2**23
+_SLAB_ENTRIES, _LARGEST_SLAB = 2**21, 2**23
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Band:
         """Pieces that stay in the processor's cache, yet outweigh the sums that they add to."""
         (n, d), slots = self.values.shape, model.slots
         least = max(8 * slots + 16, 3 * LAGS * math.prod(self.row_shape[1:]))
-        height = max(_SLAB_ENTRIES // max(d, slots**2 // 2), min(least, _LARGEST_SLAB // d), 1)
+        weighted = any(min(factor.shape) > 1 for factor in self.ivar)
+        cost = max(d * (1 + weighted), slots**2)
+        height = max(_SLAB_ENTRIES // cost, min(least, _LARGEST_SLAB // d), 1)
         if model.row_spectrum is not None and self.covariance:
             yield self
             return
