@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
+from dhmd_dask._thin import own_product
 from dhmd_dask.arrays import Array
 from dhmd_dask.engine._bands import Bands
 from dhmd_dask.engine._cluster import run
@@ -112,7 +113,7 @@ def _guarded(term: Callable[..., Array], dtype: np.dtype[Any], slab: Array, *thi
 
 def _times(dtype: np.dtype[Any], values: Array, vectors: Array) -> Array:
     with tuned_process():
-        parts = [_guarded(_product, dtype, values[rows], vectors) for rows in _slabs(values)]
+        parts = [_guarded(own_product, dtype, values[rows], vectors) for rows in _slabs(values)]
     return np.concatenate(parts, dtype=float)
 
 
@@ -127,17 +128,13 @@ def _band_sum(
     return box
 
 
-def _product(slab: Array, thin: Array) -> Array:
-    return np.asarray(slab @ thin.astype(slab.dtype, copy=False))
-
-
 def _transposed_times(slab: Array, per_row: Array, _: None) -> Array:
-    return _product(slab.T, per_row)
+    return own_product(slab.T, per_row)
 
 
 def _gram_times(slab: Array, weights: Array | None, vectors: Array) -> Array:
-    image = _product(slab, vectors)
-    return _product(slab.T, image if weights is None else weights * image)
+    image = own_product(slab, vectors)
+    return own_product(slab.T, image if weights is None else weights * image)
 
 
 def _gram(slab: Array, weights: Array | None, _: None) -> Array:

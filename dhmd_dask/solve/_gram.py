@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg.blas import get_blas_funcs, ssyrk
 
+from dhmd_dask._thin import product
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve._slab import product
 
 WIDEST = 2500
 """The most columns whose Gram matrix is worth forming."""

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dhmd_dask._thin import product
 from dhmd_dask.arrays import Array
 from dhmd_dask.solve._echo import Echo
 from dhmd_dask.solve._evidence import Evidence
 from dhmd_dask.solve._holes import fill_holes
 from dhmd_dask.solve._model import Lines, Model
 from dhmd_dask.solve._outliers import Outliers, is_level, set_aside, suspects
-from dhmd_dask.solve._slab import Slab, Weights, product
+from dhmd_dask.solve._slab import Slab, Weights
 from dhmd_dask.solve._stacks import apply, diagonals, outer_totals, quadratic
 
 _SWEEPS, _STEADY = 2, 0.05

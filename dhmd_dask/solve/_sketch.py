@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dhmd_dask._thin import own_product, product
 from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._census import Additive, Histogram
@@ -12,7 +13,7 @@ from dhmd_dask.solve._local_filter import filtered
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._outliers import THRESHOLD
 from dhmd_dask.solve._rows import SolvedRows
-from dhmd_dask.solve._slab import Slab, own_product, product
+from dhmd_dask.solve._slab import Slab
 from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import get_blas_funcs
 
+from dhmd_dask._thin import product
 from dhmd_dask.arrays import Array, column_medians
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve._band import Band
@@ -174,17 +175,6 @@ class Slab:
             gemm = get_blas_funcs("gemm", [self.values])
             design = self.frame.design_in(self.values.dtype)
             gemm(-1, design.T, scores.T, 1, self.values.T, trans_a=True, overwrite_c=True)
-
-
-def product(matrix: Array, thin: Array) -> Array:
-    """matrix @ thin, worked in the matrix's precision and returned in double."""
-    return np.asarray(own_product(matrix, thin).astype(float, copy=False))
-
-
-def own_product(matrix: Array, thin: Array) -> Array:
-    """matrix @ thin in the matrix's precision. BLAS is a third faster along its memory order."""
-    thin = thin.astype(matrix.dtype, copy=False)
-    return np.asarray((thin.T @ matrix.T).T if matrix.flags.f_contiguous else matrix @ thin)
 
 
 def strips(matrix: Array) -> list[slice]:

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from dhmd_dask._thin import own_product, product
 from dhmd_dask.arrays import Array, column_dots
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._census import Additive, Census
@@ -15,7 +16,7 @@ from dhmd_dask.solve._lags import Texture
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
 from dhmd_dask.solve._sketch import Sketch, Sketcher, correlated_signal
-from dhmd_dask.solve._slab import Slab, column_totals, own_product, product
+from dhmd_dask.solve._slab import Slab, column_totals
 from dhmd_dask.solve._stacks import outer_totals
 from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from dhmd_dask._thin import product
 from dhmd_dask.arrays import Array
 from dhmd_dask.filling import Neighbours
-from dhmd_dask.solve._slab import product
 from dhmd_dask.solve._stacks import Cholesky, diagonals, outer_totals
 
 _ROUNDS = 6
