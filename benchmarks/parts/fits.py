@@ -20,7 +20,10 @@ CONVERGED = {"dhmd.tolerance": 0.05}
 def measure(options: Options) -> Iterator[dict]:
     for name, seed in product(options.chosen(NAMES), options.seeds):
         workload = options.workload(name, seed)
-        yield {"case": [name, seed], **_fit(workload, cached(workload.store(options.folder)))}
+        with options.scratch() as scratch:
+            # The other parts use only the first seed's stores.
+            folder = options.folder if seed == options.seeds[0] else scratch
+            yield {"case": [name, seed], **_fit(workload, cached(workload.store(folder)))}
 
 
 def _fit(workload: Workload, paths: dict[str, str]) -> dict:

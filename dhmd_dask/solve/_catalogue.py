@@ -7,6 +7,7 @@ beside both the noise and a fixed share of the signal. An oddity that the compon
 leaves no residual, but shows in the sample's scores.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,15 +37,22 @@ class Catalogue:
     def of(self, readout: Readout, band: Band) -> Array:
         """For each sample: its count of entries, chi-square and outlier score within this band."""
         totals, bins = [], []
-        for rows, slab, solved in readout.solved(band):
-            entries, part = Entries(readout.model, slab, solved), band.rows(rows)
+        for entries in self._strips(readout, band):
+            part = entries.slab.band.rows(entries.rows)
             residual = (part.values - entries.estimate) * entries.seen
             precision = part.stated() if self.stated else 1 / entries.noise_variance
-            totals.append(np.stack([entries.seen, precision * residual**2]).sum(self._axis + 1))
+            count = np.count_nonzero(entries.seen, self._axis)
+            totals.append([count, (precision * residual**2).sum(self._axis)])
             bins.append(self._binned(entries, part.values, residual))
         if self.rows_are_samples:
             return np.vstack([np.hstack(totals), np.concatenate(list(map(_largest_run, bins)))])
         return np.vstack([np.sum(totals, axis=0), _largest_run(np.concatenate(bins, axis=2))])
+
+    def _strips(self, readout: Readout, band: Band) -> Iterator[Entries]:
+        """Bins that run down the rows need whole slabs."""
+        for _, slab, solved in readout.solved(band):
+            entries = Entries(readout.model, slab, solved)
+            yield from entries.strips() if self.rows_are_samples else [entries]
 
     @property
     def _axis(self) -> int:
@@ -54,14 +62,20 @@ class Catalogue:
     def _binned(self, entries: Entries, values: Array, residual: Array) -> Array:
         """Sums of weight, left-out residual and signal, by sample and bin."""
         freedom = entries.freedom("column" if self.rows_are_samples else "row")
-        # One outlier is a cosmic ray. Several side by side are a line.
-        company = scipy.ndimage.convolve1d(entries.outlier, [1, 0, 1], self._axis, mode="constant")
-        weight = (entries.seen & (company | ~entries.outlier)) * freedom / entries.noise_variance
+        counted = entries.seen
+        if (outlier := entries.outlier).any():
+            # One outlier is a cosmic ray. Several side by side are a line.
+            company = scipy.ndimage.convolve1d(outlier, [1, 0, 1], self._axis, mode="constant")
+            counted = counted & (company | ~outlier)
+        weight = counted * freedom / entries.noise_variance
         left_out = residual / freedom
-        starts = np.arange(0, values.shape[self._axis], _BIN)
         terms = weight, weight * left_out, weight * np.abs(values - left_out)
-        sums = np.stack([np.add.reduceat(term, starts, self._axis) for term in terms])
-        return sums if self.rows_are_samples else sums.transpose(0, 2, 1)
+        return np.stack([_bin_sums(term if self.rows_are_samples else term.T) for term in terms])
+
+
+def _bin_sums(terms: Array) -> Array:
+    whole, rest = np.hsplit(terms, [(terms.shape[1] - 1) // _BIN * _BIN])
+    return np.column_stack([whole.reshape(len(terms), -1, _BIN) @ np.ones(_BIN), rest.sum(1)])
 
 
 def score_distance(table: Table, learned: Learned) -> Any:

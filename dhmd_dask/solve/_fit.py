@@ -43,8 +43,8 @@ class Fit:
         """From a pass with the final model."""
         mean_moment = sums.mean_moment[model.components, model.components]
         squares, outliers = _total_squares(model, sums), int(sums.outliers.sum())
-        total, size, lost = sums.flux
-        gain = total / (total - lost) if total == size > max(2 * lost, 0) else 1.0
+        total, negative, lost = sums.flux
+        gain = total / (total - lost) if total > max(2 * lost, 0) and not negative else 1.0
         return cls(
             model,
             mean_moment,

@@ -193,7 +193,8 @@ def column_totals(per_row: Array, matrix: Array) -> Array:
 
 def _mean_count(band: Band, quantum: float) -> Array:
     """The variance of counts is their rate, which a row's total gives better than its scatter."""
-    seen = np.broadcast_to(band.observed(), band.values.shape).sum(1)
+    observed = band.observed()
+    seen = observed.sum(1) * (band.values.shape[1] // observed.shape[1])
     return np.asarray(
         (row_totals(np.abs(band.values)) / quantum + _PSEUDO_COUNTS) / np.maximum(seen, 1)
     )

@@ -16,7 +16,7 @@ from dhmd_dask.solve._lags import Texture
 from dhmd_dask.solve._model import Model
 from dhmd_dask.solve._rows import SolvedRows, solve_rows
 from dhmd_dask.solve._sketch import Sketch, Sketcher, correlated_signal
-from dhmd_dask.solve._slab import Slab, column_totals
+from dhmd_dask.solve._slab import Slab, column_totals, row_totals
 from dhmd_dask.solve._stacks import outer_totals
 from dhmd_dask.solve._systems import covariance_level
 from dhmd_dask.solve._views import View
@@ -60,7 +60,7 @@ class Sums(Additive):
     data_moments: Array
     """The unweighted sum and sum of squares of each column, less the rough mean."""
     flux: Array
-    """For counts: the sums of the data, of their size, and of the residual."""
+    """For counts: the data's sum, how many slabs hold a negative value, and the residual's sum."""
     whitened: Array
     """Under a covariance: a sample of the whitened residual's sum of squares, and its count."""
     noise_tally: Array
@@ -132,9 +132,9 @@ def _data_moments(values: Array) -> Array:
 def _flux(slab: Slab, model: Model) -> Array:
     if not model.quantum:
         return np.zeros(3)
-    residual = slab.weights.masked(slab.values).sum(0, dtype=float) @ model.column_precision**-0.5
+    residual = product(slab.weights.masked(slab.values), model.column_precision**-0.5)
     counts = slab.band.values
-    return np.array([counts.sum(dtype=float), np.abs(counts).sum(dtype=float), residual])
+    return np.array([row_totals(counts).sum(), counts.min() < 0, residual.sum()])
 
 
 def _whitened(slab: Slab, precision: Array, model: Model) -> Array:
