@@ -8,8 +8,8 @@ from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs
 from dhmd_dask.solve._learned import Learned
 from dhmd_dask.solve._loop import Matrix, converge, fit_in_memory, fit_pilot
 from dhmd_dask.solve._model import Model, Side
+from dhmd_dask.solve._pace import OUT_OF_CORE
 from dhmd_dask.solve._readout import Readout, Table
-from dhmd_dask.solve._schedule import OUT_OF_CORE
 from dhmd_dask.solve._sketch import Sketch
 from dhmd_dask.solve._start import Settings
 from dhmd_dask.solve._stored import from_arrays, to_arrays

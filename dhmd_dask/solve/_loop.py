@@ -15,9 +15,10 @@ from dhmd_dask.solve._echo import Echo
 from dhmd_dask.solve._fit import Fit
 from dhmd_dask.solve._gauge import regauged, with_unit_row_noise
 from dhmd_dask.solve._model import Model
+from dhmd_dask.solve._pace import IN_MEMORY, PILOT, Effort, Pace
 from dhmd_dask.solve._progress import change
 from dhmd_dask.solve._residual import Residual
-from dhmd_dask.solve._schedule import IN_MEMORY, PILOT, Effort, Schedule
+from dhmd_dask.solve._schedule import Schedule
 from dhmd_dask.solve._search import Searcher
 from dhmd_dask.solve._sketch import Sketch
 from dhmd_dask.solve._start import UNSEEN_NOISE, Settings, first_model
@@ -71,9 +72,8 @@ def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:
 
 def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -> Fit:
     most = len(model.stated) if settings.most_components is None else settings.most_components
-    schedule = Schedule(
-        effort if effort.rough else effort.tightened(settings.tolerance), most, model.rank
-    )
+    pace = Pace(effort if effort.rough else effort.tightened(settings.tolerance))
+    schedule = Schedule(pace, most, model.rank)
     # An estimated covariance may be wrong along just the directions that have most weight.
     least_excess = effort.least_excess + 2 * settings.misfit * model.has_covariance
     searcher = Searcher(schedule, np.random.default_rng(settings.seed), least_excess)
@@ -82,14 +82,15 @@ def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -
         request = Request(model, searcher.views(model), echo)
         summary = matrix.summarise(request)
         sums = summary.sums
-        moved = regauged(updated(model, sums, schedule.boldness), model.columns.mean, sums)
-        schedule.stepped(change(model, moved, sums))
+        moved = regauged(updated(model, sums, pace.boldness), model.columns.mean, sums)
+        # The step that brings a component to the other columns tells nothing of the rate.
+        pace.stepped(change(model, moved, sums), tells_rate=not schedule.half_born)
         model = moved.model
         if summary.texture:
             model = summary.texture.noted_in(model, moved.row_map, stated=settings.stated)
         model = searcher.grown(model, partial(_residual, matrix, request, summary))
         model, noise_factor = with_unit_row_noise(model)
-        echo = echo and Echo.of(summary.scores, noise_factor * moved.row_map, schedule.boldness)
+        echo = echo and Echo.of(summary.scores, noise_factor * moved.row_map, pace.boldness)
         model = replace(model, dtype=_working_precision(model))
         logger.debug("rank %d: %s", model.rank, schedule)
         if schedule.finished(model) and not searcher.watching:

@@ -59,7 +59,7 @@ class Searcher:
             self._watch.end()
             return None
         problem = Eigenproblem(residual, residual.levels(), self._least_excess)
-        return self._watch.follow(problem, room, settled=self._schedule.settled)
+        return self._watch.follow(problem, room, settled=self._schedule.pace.settled)
 
     def _search(self, residual: Residual) -> Found | None:
         if not (most := self._room(residual)):
@@ -86,7 +86,7 @@ class Searcher:
     ) -> Found:
         residual = problem.residual
         found, share = problem.found(pairs, count)
-        if self._schedule.effort.rough or not (residual.exact and residual.view.matched):
+        if self._schedule.pace.effort.rough or not (residual.exact and residual.view.matched):
             return found
         exhaustive = False
         if not residual.model.has_covariance:
