@@ -21,7 +21,7 @@ Operator = Callable[[Array], Array]
 
 _GRAM_COLUMNS = 2048
 """Up to here the Gram matrix costs about two reads, and its partial sums stay small."""
-_OVERSAMPLING, _WIDTH_FOR_A_READ = 8, 32
+_OVERSAMPLING, _WIDTH_FOR_A_READ, _BLOCK_ENTRIES = 8, (32, 48), 2**21
 _BLOCKS_IN_A_SPACE, _MOST_RESTARTS = 16, 12
 _STEEP = 1e4
 """Beyond this ratio of eigenvalues, the largest can hide the rest of a block's residuals."""
@@ -81,7 +81,8 @@ def leading_pairs(
     cached = size <= _GRAM_COLUMNS and not callable(row_metric)
     gram = _gram_operator(products, row_metric, cached)
     # Where each product reads the store, more vectors cost little and save passes.
-    width = k + _OVERSAMPLING if cached or products.in_memory else max(2 * k, _WIDTH_FOR_A_READ)
+    wide = max(2 * k, int(np.clip(_BLOCK_ENTRIES // size, *_WIDTH_FOR_A_READ)))
+    width = k + _OVERSAMPLING if cached or products.in_memory else wide
     start = np.random.default_rng(seed).standard_normal((size, min(width, size)))
     for _ in range(_MOST_RESTARTS):
         space = min(_BLOCKS_IN_A_SPACE * width, size)

@@ -98,6 +98,15 @@ def test_a_store_on_a_cluster(tmp_path):
             assert_is_svd(dhmd.svd(source, 2), matrix, 1e-3)
 
 
+@pytest.mark.parametrize("shape", [(700, 90), (90, 700)])
+@pytest.mark.parametrize("chunks", [(6, 45), (300, 40), (40, 300)])
+def test_a_store_whose_chunks_are_thinner_or_thicker_than_a_band(route, tmp_path, shape, chunks):
+    matrix, path = planted(shape, [9, 5], noise=0.05), tmp_path / "matrix.zarr"
+    zarr.create_array(path, data=matrix, chunks=chunks)
+    with dask.config.set({"dhmd.band-entries": 1000, "dhmd.largest-band-entries": 3000}):
+        assert_is_svd(dhmd.svd(path, 2), matrix, 1e-3)
+
+
 def test_warns_when_it_stops_short(monkeypatch):
     monkeypatch.setattr(linalg, "_BLOCKS_IN_A_SPACE", 1)
     with pytest.warns(RuntimeWarning, match="stopped short"):

@@ -83,6 +83,14 @@ class Bands:
             name=unique(name),
         )
 
+    @property
+    def fold_heights(self) -> tuple[int, ...]:
+        """For a matrix, the number of rows in each task of `fold`."""
+        (heights,) = (self.plan.chunks[axis] for axis in self.plan.row_axes)
+        if self._runs is None:
+            return heights
+        return tuple(np.add.reduceat(heights, self._runs.starts[:-1]).tolist())
+
     def readout(self, readout: Readout) -> Any:
         """The read-out to map over the bands. For correlated rows it first hears from them all."""
         covariance = self.cutter.row_covariance

@@ -1,8 +1,8 @@
 """Products of a banded matrix without gaps and thin matrices, each in one read of the bands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -16,10 +16,12 @@ from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.errors import InputError
 from dhmd_dask.solve import Band
 
-_SLAB_ENTRIES, _FEWEST_SLAB_ROWS = 2**21, 128
+_SLAB_ENTRIES, _FEWEST_SLAB_ROWS = 2**21, 256
 _FAN_IN = 4
 _UNDERFLOW = 1e-20
 """A float32 sum smaller than this may have lost terms."""
+
+_Term: TypeAlias = Callable[..., Array]
 
 
 class Products:
@@ -30,9 +32,10 @@ class Products:
         if len(plan.shape) != 2:
             raise InputError(f"{label} has shape {plan.shape}; reshape it to a matrix")
         self.transposed, self.in_memory = plan.row_axes != (0,), plan.in_memory
+        bands = bands.persisted() if self.in_memory else bands
+        self._bands, self._label = bands.for_folding(), label
         checked = bands.field(bands.map(_complete, label, "check"), bands.dtype, "matrix")
-        matrix = checked.T if self.transposed else checked
-        self.matrix: da.Array = matrix.persist() if self.in_memory else matrix
+        self.matrix: da.Array = checked.T if self.transposed else checked
         self.dtype: np.dtype[Any] = bands.dtype
         """The precision of the arithmetic within a band. Bands are summed in float64."""
         self._n_products = 0
@@ -42,11 +45,12 @@ class Products:
         return 1 if self.in_memory else self._n_products
 
     def lazy_times(self, vectors: Array) -> da.Array:
-        """A V, in bands."""
-        product: da.Array = self.matrix.map_blocks(
-            partial(_times, self.dtype),
-            delayed(vectors),
-            chunks=(self.matrix.chunks[0], vectors.shape[1:]),
+        """A V, in runs of bands."""
+        boxes = self._bands.fold(partial(_times, self.dtype, self._label), vectors, "product")
+        product: da.Array = boxes.ravel().map_blocks(
+            np.ndarray.item,
+            chunks=(self._bands.fold_heights, vectors.shape[1:]),
+            new_axis=1,
             meta=np.empty((0, 0)),
         )
         return product
@@ -68,18 +72,21 @@ class Products:
         """Aᵀ diag(weights) A, for positive weights."""
         return self._summed(_gram, weights, None)
 
-    def _summed(self, term: Callable[..., Array], per_row: Array | None, vectors: Any) -> Array:
-        if per_row is not None:
-            per_row = per_row.reshape(len(per_row), -1)
-            per_row = da.from_array(per_row, (self.matrix.chunks[0], -1), name=False)
-        parts = da.map_blocks(
-            partial(_band_sum, term, self.dtype),
-            self.matrix,
-            per_row,
-            delayed(vectors),
-            chunks=((1,) * self.matrix.numblocks[0], (1,)),
-            meta=np.empty((0, 0), object),
-        )
+    def _summed(self, term: _Term, per_row: Array | None, vectors: Any) -> Array:
+        if per_row is None:
+            fold = partial(_run_sum, term, self.dtype, self._label)
+            parts = self._bands.fold(fold, vectors, "product")
+        else:
+            # Each task gets only its own rows of `per_row`.
+            heights = self.matrix.chunks[0]
+            parts = da.map_blocks(
+                partial(_band_sum, term, self.dtype),
+                self.matrix,
+                da.from_array(per_row.reshape(len(per_row), -1), (heights, -1), name=False),
+                delayed(vectors),
+                chunks=((1,) * len(heights), (1,)),
+                meta=np.empty((0, 0), object),
+            )
         total: Array = self._computed(parts.sum(keepdims=True, split_every=_FAN_IN), parts).item()
         return total
 
@@ -101,7 +108,7 @@ def _slabs(values: Array) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(values), step)]
 
 
-def _guarded(term: Callable[..., Array], dtype: np.dtype[Any], slab: Array, *thin: Any) -> Array:
+def _guarded(term: _Term, dtype: np.dtype[Any], slab: Array, *thin: Any) -> Array:
     """`term` in `dtype`, or in float64 where the data's units take it out of float32's range."""
     if dtype == np.float32:
         with np.errstate(all="ignore"):
@@ -111,21 +118,40 @@ def _guarded(term: Callable[..., Array], dtype: np.dtype[Any], slab: Array, *thi
     return term(slab.astype(float, copy=False), *thin)
 
 
-def _times(dtype: np.dtype[Any], values: Array, vectors: Array) -> Array:
-    with tuned_process():
-        parts = [_guarded(own_product, dtype, values[rows], vectors) for rows in _slabs(values)]
+def _times(dtype: np.dtype[Any], label: str, vectors: Array, bands: Iterable[Band]) -> Array:
+    parts = [
+        _guarded(own_product, dtype, values[rows], vectors)
+        for values in map(partial(_complete, label), bands)
+        for rows in _slabs(values)
+    ]
     return np.concatenate(parts, dtype=float)
 
 
+def _run_sum(
+    term: _Term, dtype: np.dtype[Any], label: str, vectors: Any, bands: Iterable[Band]
+) -> Any:
+    total = np.float64(0)
+    for values in map(partial(_complete, label), bands):
+        total = _added(total, term, dtype, values, None, vectors)
+    return total
+
+
 def _band_sum(
-    term: Callable[..., Array], dtype: np.dtype[Any], values: Array, per_row: Any, vectors: Any
+    term: _Term, dtype: np.dtype[Any], values: Array, per_row: Array, vectors: Any
 ) -> Array:
-    box = np.full((1, 1), np.float64(0), object)
+    box = np.empty((1, 1), object)
     with tuned_process():
-        for rows in _slabs(values):
-            thin = None if per_row is None else per_row[rows]
-            box[0, 0] += _guarded(term, dtype, values[rows], thin, vectors).astype(float)
+        box[0, 0] = _added(np.float64(0), term, dtype, values, per_row, vectors)
     return box
+
+
+def _added(
+    total: Any, term: _Term, dtype: np.dtype[Any], values: Array, per_row: Any, vectors: Any
+) -> Any:
+    for rows in _slabs(values):
+        thin = None if per_row is None else per_row[rows]
+        total += _guarded(term, dtype, values[rows], thin, vectors)
+    return total
 
 
 def _transposed_times(slab: Array, per_row: Array, _: None) -> Array:
