@@ -20,7 +20,7 @@ DESCRIPTIONS = {
     "predictive_std": "standard deviation of a measurement about its estimate",
     "n_observed": "number of entries in each sample",
     "chi2": "sum of squared misfits of the components over the noise variance",
-    "outlier_score": "largest misfit over a run of features, under components fitted without it",
+    "outlier_score": "how odd each sample is, under components fitted without it",
     "sample_scale": "what each sample was divided by for the fit",
     "scores": "each sample's coordinate along each mode",
     "scores_std": "posterior standard deviation of the scores",
