@@ -3,6 +3,7 @@
 import argparse
 import gc
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -37,6 +38,8 @@ def program() -> int:
     once more at the exit, would take a quarter of a short command's time.
     """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # A write carries the model in its graph, and the user can do nothing about its size.
+    warnings.filterwarnings("ignore", "Sending large graph")
     status = main()
     gc.freeze()
     return status

@@ -53,6 +53,14 @@ def test_given_scheduler_does_the_work(dhmd):
     assert any("write" in str(task["key"]) for task in stream.data)
 
 
+def test_a_large_model_draws_no_warning_from_dask(dhmd, tmp_path):
+    assert dhmd(f"simulate {tmp_path}/a.zarr --rows 50")[0] == 0
+    environment = {**os.environ, "DASK_DISTRIBUTED__ADMIN__LARGE_GRAPH_WARNING_THRESHOLD": "1kB"}
+    command = [sys.executable, "-m", "dhmd_dask", "denoise", "a.zarr", "b.zarr", "--quiet"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_progress_is_a_bar_on_a_terminal(tmp_path):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "dhmd_dask", "simulate", "a.zarr", "--rows", "50"]
