@@ -132,9 +132,10 @@ def _data_moments(values: Array) -> Array:
 def _flux(slab: Slab, model: Model) -> Array:
     if not model.quantum:
         return np.zeros(3)
-    residual = product(slab.weights.masked(slab.values), model.column_precision**-0.5)
     counts = slab.band.values
-    return np.array([row_totals(counts).sum(), counts.min() < 0, residual.sum()])
+    residual = column_totals(np.ones(len(counts)), slab.weights.masked(slab.values))
+    lost = residual @ model.column_precision**-0.5
+    return np.array([row_totals(counts).sum(), counts.min() < 0, lost])
 
 
 def _whitened(slab: Slab, precision: Array, model: Model) -> Array:
