@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._netcdf_file import open_netcdf
 from dhmd_dask.io._paths import Place
+from dhmd_dask.io.read.netcdf_file import open_netcdf
 
 STATUS = "dhmd_status"
 COMPLETE = "complete"

@@ -122,7 +122,7 @@ def test_quoted_labels_keep_delimiters_quotes_and_line_breaks(read):
 @pytest.fixture
 def many_batches(monkeypatch):
     """The cells of a table with floats of every size, gaps, and a label among them."""
-    monkeypatch.setattr("dhmd_dask.io._csv_cells._CELLS_IN_A_BATCH", 100)
+    monkeypatch.setattr("dhmd_dask.io.read.csv_cells._CELLS_IN_A_BATCH", 100)
     rng = np.random.default_rng(0)
     values = rng.normal(size=(200, 6)) * 10.0 ** rng.choice([-300, -5, 0, 3, 12, 300], (200, 6))
     values[rng.random(values.shape) < 0.1] = values[50:90] = np.nan

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from dhmd_dask.io import _parquet_array, open_survey
+from dhmd_dask.io import open_survey
+from dhmd_dask.io.read import parquet_array
 
 MATRIX = np.random.default_rng(0).normal(size=(100, 40))
 MATRIX[::7, ::3] = np.nan
@@ -17,7 +18,7 @@ BANDS = [(slice(start, start + 10), slice(None)) for start in range(0, 100, 10)]
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(_parquet_array, "_ROWS_AT_ONCE", 8)
+    monkeypatch.setattr(parquet_array, "_ROWS_AT_ONCE", 8)
 
     def stored(group_size):
         table = pd.DataFrame(MATRIX).add_prefix("x")
@@ -39,7 +40,7 @@ def test_regions_in_any_order(stored, group_size):
 
 @pytest.mark.parametrize(("rows_held", "decodes", "width"), [(100, 1, 40), (50, 2, 1)])
 def test_a_group_is_decoded_once_if_it_can_be_held(stored, monkeypatch, rows_held, decodes, width):
-    monkeypatch.setattr(_parquet_array, "_MOST_BYTES_HELD", MATRIX[:rows_held].nbytes)
+    monkeypatch.setattr(parquet_array, "_MOST_BYTES_HELD", MATRIX[:rows_held].nbytes)
     values, decoded, iter_batches = stored(100), [], pq.ParquetFile.iter_batches
 
     def recording(file, size, groups, names, **options):

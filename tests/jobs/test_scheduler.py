@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 from distributed import Client, LocalCluster, Security, get_client, get_task_stream
 
-from dhmd_dask.io._staging import Stage
+from dhmd_dask.io.write.staging import Stage
 
 SIMULATE = "simulate a.zarr --rows 50 --columns 20"
 

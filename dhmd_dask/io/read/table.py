@@ -11,8 +11,8 @@ import xarray as xr
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._catalogue import Catalogue, listed
-from dhmd_dask.io._source import Source, Values
+from dhmd_dask.io.read.catalogue import Catalogue, listed
+from dhmd_dask.io.read.source import Source, Values
 
 _LABEL_NAME = re.compile(
     r"(|time|timestamp|date|datetime|year|month|day|hour|minute|second|id|index|name|sample"

@@ -10,10 +10,10 @@ import pandas as pd
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._catalogue import Catalogue
-from dhmd_dask.io._csv_cells import Cells, read_cells
 from dhmd_dask.io._paths import Place
-from dhmd_dask.io._tables import TableOptions, table_catalogue
+from dhmd_dask.io.read.catalogue import Catalogue
+from dhmd_dask.io.read.csv_cells import Cells, read_cells
+from dhmd_dask.io.read.table import TableOptions, table_catalogue
 
 _GAP = r"(|-?nan|na|n/a|#n/a|null|none|-|–|—)"
 _GROUPING = {".": ",'’ \u00a0\u202f", ",": ".'’ \u00a0\u202f"}

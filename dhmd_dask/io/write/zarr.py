@@ -11,9 +11,9 @@ from dask.base import persist
 from distributed import futures_of
 from zarr.storage import MemoryStore
 
-from dhmd_dask.io._chunk_writes import ChunkWriter, on_grid
 from dhmd_dask.io._marks import ATTRIBUTES_FILE, ROOT_FILES, unfinished_mark
 from dhmd_dask.io._paths import Place
+from dhmd_dask.io.write.zarr_chunks import ChunkWriter, on_grid
 
 Progress: TypeAlias = Callable[[str, list[Any]], None]
 

@@ -9,9 +9,9 @@ import xarray as xr
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._catalogue import Catalogue
-from dhmd_dask.io._file_array import Region, whole_region
-from dhmd_dask.io._source import Source
+from dhmd_dask.io.read.catalogue import Catalogue
+from dhmd_dask.io.read.file_array import Region, whole_region
+from dhmd_dask.io.read.source import Source
 
 
 @dataclass(frozen=True, eq=False)

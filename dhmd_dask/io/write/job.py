@@ -11,10 +11,10 @@ import locket
 
 from dhmd_dask._version import package_version
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._destination import check_replaceable
 from dhmd_dask.io._marks import COMPLETE, JOB, SETTINGS, STAGE_SUFFIX, STATUS, marks_of
 from dhmd_dask.io._paths import PARTIAL_SUFFIX, Location, Place, matches, reaching, shown
-from dhmd_dask.io._staging import Stage, stage_of_job
+from dhmd_dask.io.write.destination import check_replaceable
+from dhmd_dask.io.write.staging import Stage, stage_of_job
 
 _IDENTITY, _LOCK = "job.json", "lock"
 _SIGNS_OF_CHANGE = ("size", "mtime", "ETag", "etag", "LastModified", "updated")

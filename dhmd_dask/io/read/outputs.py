@@ -8,11 +8,11 @@ from typing import Any
 import xarray as xr
 
 from dhmd_dask.errors import InputError
+from dhmd_dask.io._labels import decode_labels
 from dhmd_dask.io._marks import SETTINGS, marks_of, refuse_unfinished
-from dhmd_dask.io._netcdf_file import open_netcdf
 from dhmd_dask.io._paths import Location, Place, reaching
-from dhmd_dask.io._portable import decode_labels
-from dhmd_dask.io._readers import open_zarr_node
+from dhmd_dask.io.read.formats import open_zarr_node
+from dhmd_dask.io.read.netcdf_file import open_netcdf
 
 
 @contextmanager

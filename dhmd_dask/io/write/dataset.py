@@ -6,13 +6,13 @@ import xarray as xr
 
 from dhmd_dask._version import package_version
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._destination import check_destination
+from dhmd_dask.io._labels import encode_labels
 from dhmd_dask.io._marks import COMPLETE, STATUS, VARIABLES, VERSION
 from dhmd_dask.io._paths import Location, Place, shown
-from dhmd_dask.io._portable import encode_labels
-from dhmd_dask.io._staging import Stage, staged
-from dhmd_dask.io._write_netcdf import write_netcdf
-from dhmd_dask.io._write_zarr import Progress, write_zarr
+from dhmd_dask.io.write.destination import check_destination
+from dhmd_dask.io.write.netcdf import write_netcdf
+from dhmd_dask.io.write.staging import Stage, staged
+from dhmd_dask.io.write.zarr import Progress, write_zarr
 
 
 def check_output(path: Location, *, overwrite: bool = False, inputs: Iterable[object] = ()) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from dhmd_dask.arrays import Array, dense, float_type
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._file_array import Region, whole_region
-from dhmd_dask.io._source import Values
+from dhmd_dask.io.read.file_array import Region, whole_region
+from dhmd_dask.io.read.source import Values
 
 
 def masked(values: Values, mask: Values, bits: Iterable[int] | None) -> Values:

@@ -8,9 +8,9 @@ import numpy as np
 
 from dhmd_dask.arrays import Array, StoredArray
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._catalogue import listed
 from dhmd_dask.io._layout import differing_coordinate
-from dhmd_dask.io._source import Source, Values
+from dhmd_dask.io.read.catalogue import listed
+from dhmd_dask.io.read.source import Source, Values
 
 # For each axis of the data, the matching axis of the noise, or None where it has none.
 Axes = tuple[int | None, ...]

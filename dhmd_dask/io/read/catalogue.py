@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._source import Source
+from dhmd_dask.io.read.source import Source
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.io._catalogue import Catalogue, unreadable
-from dhmd_dask.io._file_array import FileArray, Region
 from dhmd_dask.io._paths import Place
-from dhmd_dask.io._source import Source
+from dhmd_dask.io.read.catalogue import Catalogue, unreadable
+from dhmd_dask.io.read.file_array import FileArray, Region
+from dhmd_dask.io.read.source import Source
 
 
 def npy_catalogue(place: Place) -> Catalogue:

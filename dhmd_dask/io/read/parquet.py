@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from dhmd_dask.io._catalogue import Catalogue, unreadable
 from dhmd_dask.io._extras import import_extra
-from dhmd_dask.io._parquet_array import parquet_array
 from dhmd_dask.io._paths import Place
-from dhmd_dask.io._tables import TableOptions, table_catalogue
+from dhmd_dask.io.read.catalogue import Catalogue, unreadable
+from dhmd_dask.io.read.parquet_array import parquet_array
+from dhmd_dask.io.read.table import TableOptions, table_catalogue
 
 _ROWS_TO_JUDGE = 1000
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.io._extras import import_extra
-from dhmd_dask.io._file_array import FileArray, Region, whole_region
 from dhmd_dask.io._paths import Place
+from dhmd_dask.io.read.file_array import FileArray, Region, whole_region
 
 _MOST_BYTES_HELD = 2**29
 _BUFFER_BYTES = 2**20

@@ -9,16 +9,16 @@ from typing import Any
 import xarray as xr
 
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._broadcast import line_up
-from dhmd_dask.io._catalogue import Catalogue, listed
-from dhmd_dask.io._derived import masked, sigma_of
+from dhmd_dask.io._labels import forget_storage
 from dhmd_dask.io._layout import Layout
-from dhmd_dask.io._limits import refuse_oversized
 from dhmd_dask.io._paths import Location
-from dhmd_dask.io._portable import forget_storage
-from dhmd_dask.io._readers import open_catalogue
-from dhmd_dask.io._source import Source, Values
-from dhmd_dask.io._tables import TableOptions
+from dhmd_dask.io.read.broadcast import line_up
+from dhmd_dask.io.read.catalogue import Catalogue, listed
+from dhmd_dask.io.read.derived import masked, sigma_of
+from dhmd_dask.io.read.formats import open_catalogue
+from dhmd_dask.io.read.limits import refuse_oversized
+from dhmd_dask.io.read.source import Source, Values
+from dhmd_dask.io.read.table import TableOptions
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,21 +11,21 @@ import xarray as xr
 import zarr
 
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._catalogue import Catalogue
-from dhmd_dask.io._from_csv import csv_catalogue
-from dhmd_dask.io._from_fits import fits_catalogue
-from dhmd_dask.io._from_hdf5 import hdf5_catalogue
-from dhmd_dask.io._from_memory import as_values
-from dhmd_dask.io._from_netcdf import netcdf_catalogue
-from dhmd_dask.io._from_npy import npy_catalogue
-from dhmd_dask.io._from_parquet import parquet_catalogue
-from dhmd_dask.io._from_xarray import array_catalogue, dataset_catalogue
-from dhmd_dask.io._from_zarr import zarr_catalogue
-from dhmd_dask.io._joined import joined_catalogue
 from dhmd_dask.io._marks import ATTRIBUTES_FILE, refuse_staged, refuse_unfinished
 from dhmd_dask.io._paths import STORAGE_OPTIONS, Place, matches, reaching, shown
-from dhmd_dask.io._source import Source
-from dhmd_dask.io._tables import TableOptions
+from dhmd_dask.io.read.catalogue import Catalogue
+from dhmd_dask.io.read.csv import csv_catalogue
+from dhmd_dask.io.read.fits import fits_catalogue
+from dhmd_dask.io.read.hdf5 import hdf5_catalogue
+from dhmd_dask.io.read.joined import joined_catalogue
+from dhmd_dask.io.read.memory import as_values
+from dhmd_dask.io.read.netcdf import netcdf_catalogue
+from dhmd_dask.io.read.npy import npy_catalogue
+from dhmd_dask.io.read.parquet import parquet_catalogue
+from dhmd_dask.io.read.source import Source
+from dhmd_dask.io.read.table import TableOptions
+from dhmd_dask.io.read.xarray import array_catalogue, dataset_catalogue
+from dhmd_dask.io.read.zarr import zarr_catalogue
 
 
 def open_catalogue(data: Any, table: TableOptions) -> Catalogue:

@@ -15,10 +15,10 @@ from zarr.storage import LocalStore
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._file_array import whole_region
-from dhmd_dask.io._packing import packing_of, unpack, unpacked_dtype
-from dhmd_dask.io._zarr_chunks import ChunkFiles
-from dhmd_dask.io._zarr_streams import ChunkStreams
+from dhmd_dask.io.read.file_array import whole_region
+from dhmd_dask.io.read.packing import packing_of, unpack, unpacked_dtype
+from dhmd_dask.io.read.zarr_chunks import ChunkFiles
+from dhmd_dask.io.read.zarr_streams import ChunkStreams
 
 # Other OSErrors are the machine's or the network's, and must leave a job to be resumed.
 _DECODING_ERRORS = (RuntimeError, ValueError, EOFError, gzip.BadGzipFile, zlib.error)

@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dhmd_dask.io._destination import check_replaceable
 from dhmd_dask.io._marks import (
     ATTRIBUTES_FILE,
     ROOT_FILES,
@@ -18,6 +17,7 @@ from dhmd_dask.io._marks import (
     unfinished_mark,
 )
 from dhmd_dask.io._paths import Place
+from dhmd_dask.io.write.destination import check_replaceable
 
 
 @dataclass

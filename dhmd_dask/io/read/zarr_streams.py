@@ -7,7 +7,7 @@ import numpy as np
 import zstandard
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.io._zarr_chunks import ChunkFiles
+from dhmd_dask.io.read.zarr_chunks import ChunkFiles
 
 _MOST_OPEN = 64
 

@@ -5,13 +5,13 @@ from typing import Any
 import xarray as xr
 import zarr
 
-from dhmd_dask.io._catalogue import Catalogue, could_be_data
-from dhmd_dask.io._from_xarray import dataset_catalogue
+from dhmd_dask.io._labels import decode_labels
 from dhmd_dask.io._marks import refuse_unfinished
-from dhmd_dask.io._packing import without_packing
-from dhmd_dask.io._portable import decode_labels
-from dhmd_dask.io._source import Source
-from dhmd_dask.io._zarr_array import ZarrArray, missing_marker
+from dhmd_dask.io.read.catalogue import Catalogue, could_be_data
+from dhmd_dask.io.read.packing import without_packing
+from dhmd_dask.io.read.source import Source
+from dhmd_dask.io.read.xarray import dataset_catalogue
+from dhmd_dask.io.read.zarr_array import ZarrArray, missing_marker
 
 _V2_DIMS = "_ARRAY_DIMENSIONS"
 

@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from dhmd_dask.io._staging import Stage
-from dhmd_dask.io._write_zarr import Progress, write_zarr
+from dhmd_dask.io.write.staging import Stage
+from dhmd_dask.io.write.zarr import Progress, write_zarr
 
 
 def write_netcdf(

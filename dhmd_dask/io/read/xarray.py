@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from dhmd_dask.io._catalogue import Catalogue, could_be_data
-from dhmd_dask.io._file_array import FileArray
-from dhmd_dask.io._from_memory import as_values
-from dhmd_dask.io._packing import packing_of, unpack, without_packing
-from dhmd_dask.io._source import Source, Values
+from dhmd_dask.io.read.catalogue import Catalogue, could_be_data
+from dhmd_dask.io.read.file_array import FileArray
+from dhmd_dask.io.read.memory import as_values
+from dhmd_dask.io.read.packing import packing_of, unpack, without_packing
+from dhmd_dask.io.read.source import Source, Values
 
 _LARGEST_HANDLE_BYTES = 2**20
 

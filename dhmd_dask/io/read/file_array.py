@@ -8,8 +8,8 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._packing import unpack, unpacked_dtype
 from dhmd_dask.io._paths import is_outage
+from dhmd_dask.io.read.packing import unpack, unpacked_dtype
 
 Region: TypeAlias = tuple[slice, ...]
 

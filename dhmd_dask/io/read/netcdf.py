@@ -6,14 +6,14 @@ from functools import partial
 import xarray as xr
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.io._catalogue import Catalogue
-from dhmd_dask.io._file_array import Region
-from dhmd_dask.io._from_xarray import dataset_catalogue, file_array
+from dhmd_dask.io._labels import decode_labels
 from dhmd_dask.io._marks import refuse_unfinished
-from dhmd_dask.io._netcdf_file import open_netcdf
 from dhmd_dask.io._paths import Place
-from dhmd_dask.io._portable import decode_labels
-from dhmd_dask.io._source import Values
+from dhmd_dask.io.read.catalogue import Catalogue
+from dhmd_dask.io.read.file_array import Region
+from dhmd_dask.io.read.netcdf_file import open_netcdf
+from dhmd_dask.io.read.source import Values
+from dhmd_dask.io.read.xarray import dataset_catalogue, file_array
 
 
 def netcdf_catalogue(place: Place) -> Catalogue:

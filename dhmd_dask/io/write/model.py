@@ -7,14 +7,14 @@ import xarray as xr
 import zarr
 
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._destination import check_destination
+from dhmd_dask.io._labels import decode_labels, forget_storage
 from dhmd_dask.io._marks import MARKS
 from dhmd_dask.io._paths import Location, Place, shown
-from dhmd_dask.io._portable import decode_labels, forget_storage
-from dhmd_dask.io._readers import open_zarr_node
-from dhmd_dask.io._staging import staged
-from dhmd_dask.io._write import marked
-from dhmd_dask.io._write_zarr import write_zarr
+from dhmd_dask.io.read.formats import open_zarr_node
+from dhmd_dask.io.write.dataset import marked
+from dhmd_dask.io.write.destination import check_destination
+from dhmd_dask.io.write.staging import staged
+from dhmd_dask.io.write.zarr import write_zarr
 
 FORMAT_VERSION = 1
 _FORMAT = "dhmd_model_format"

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dhmd_dask.io._catalogue import Catalogue, unreadable
 from dhmd_dask.io._extras import import_extra
-from dhmd_dask.io._file_array import FileArray, Region
-from dhmd_dask.io._from_netcdf import netcdf_catalogue
-from dhmd_dask.io._packing import packing_of, without_packing
 from dhmd_dask.io._paths import Place
-from dhmd_dask.io._source import Source
+from dhmd_dask.io.read.catalogue import Catalogue, unreadable
+from dhmd_dask.io.read.file_array import FileArray, Region
+from dhmd_dask.io.read.netcdf import netcdf_catalogue
+from dhmd_dask.io.read.packing import packing_of, without_packing
+from dhmd_dask.io.read.source import Source
 
 
 def hdf5_catalogue(place: Place) -> Catalogue:

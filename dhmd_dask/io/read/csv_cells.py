@@ -12,9 +12,9 @@ import pandas as pd
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._csv_rows import BORDER, dialect, table_rows
-from dhmd_dask.io._csv_shapes import shape_codes
 from dhmd_dask.io._paths import Place
+from dhmd_dask.io.read.csv_rows import BORDER, dialect, table_rows
+from dhmd_dask.io.read.csv_shapes import shape_codes
 
 MOST_BYTES = 2**30
 _CELLS_IN_A_BATCH = 2**17

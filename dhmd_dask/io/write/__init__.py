@@ -1,0 +1,1 @@
+"""A writer for each format, staging, resumable jobs and the saved model."""
