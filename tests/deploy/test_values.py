@@ -25,6 +25,17 @@ import yaml
         ({"input": "s3://a/in.zarr\n"}, "input"),
         ({"input": "https://me:hush@example.org/in.nc"}, "holds a password"),
         ({"env": {"AWS_SECRET_ACCESS_KEY": "hush"}}, "use storage.secret"),
+        ({"args": ["--ivar", "https://me:hush@example.org/w.nc"]}, "args[1] holds a password"),
+        ({"args": ["--ivar=https://hush@example.org/w.nc"]}, "args[0] holds a password"),
+        ({"input": "https://me:hush/42@example.org/in.nc"}, "holds a password"),
+        *(
+            ({"env": {"SETTING": value}}, "env.SETTING holds a password")
+            for value in ("http://me:hush@proxy:3128", "me:hush@proxy:3128", '{"secret": "hush"}')
+        ),
+        *(
+            ({"env": {name: "hush"}}, "use storage.secret")
+            for name in ("DB_PASS", "api_key", "AZURE_STORAGE_CONNECTION_STRING")
+        ),
         ({"env": {"OMP_NUM_THREADS": "8"}}, "set by the chart"),
         ({"args": ["--seed", 1000000]}, "string"),
         ({"args": ["--var flux"]}, "two items"),
@@ -43,6 +54,11 @@ def test_names_that_no_service_can_have_are_refused(tools, name):
     done = tools.helm("template", name, {})
     assert done.returncode == 1
     assert "release name" in done.stderr
+
+
+def test_ports_and_at_signs_are_no_passwords(tools):
+    values = {"input": "http://store:9000/run@2/in.nc", "env": {"HTTPS_PROXY": "http://proxy:3128"}}
+    assert tools.helm("template", "job", values | {"args": ["s3://b/run@2"]}).returncode == 0
 
 
 def test_words_that_yaml_would_read_as_something_else_stay_strings(tools):

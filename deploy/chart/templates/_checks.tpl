@@ -15,11 +15,24 @@
   {{- fail "autoscaling.minimum is above autoscaling.maximum" }}
 {{- end }}
 
-{{- range $key := list "input" "output" }}
-  {{- $location := get $values $key | trimPrefix "file://" }}
-  {{- if regexMatch "^[^/]*//[^/]*:[^/]*@" $location }}
+{{- $texts := dict "input" $values.input "output" $values.output }}
+{{- range $index, $word := $values.args }}
+  {{- $_ := set $texts (printf "args[%d]" $index) $word }}
+{{- end }}
+{{- range $name, $value := $values.env }}
+  {{- $_ := set $texts (printf "env.%s" $name) $value }}
+{{- end }}
+{{- /* In a URL, before a proxy's bare host, as a web server's only user, or among options. */}}
+{{- $inUrl := "//[^/@]*:([^/@]*|[0-9]*[^0-9/@][^@]*)@|^[^/@:]+:[^/@]+@|https?://[^/?]+@" }}
+{{- $inOptions := "(?i)(secret|password|passwd|accountkey|account_key)[\"']?\\s*[:=]" }}
+{{- range $key, $text := $texts }}
+  {{- if or (regexMatch $inUrl $text) (regexMatch $inOptions $text) }}
     {{- fail (printf "%s holds a password, which the Pod would show; use storage.secret" $key) }}
   {{- end }}
+{{- end }}
+
+{{- range $key := list "input" "output" }}
+  {{- $location := get $values $key | trimPrefix "file://" }}
   {{- $isUrl := regexMatch "^[a-z][a-z0-9+]*://[^/]" $location }}
   {{- if not (or $isUrl (and $values.storage.claim (hasPrefix "/data/" (clean $location)))) }}
     {{- fail (printf "%s must be a URL, or a path under /data with storage.claim set" $key) }}
@@ -39,7 +52,9 @@
 {{- end }}
 
 {{- range $name, $_ := $values.env }}
-  {{- if regexMatch "(SECRET|PASSWORD|TOKEN|(SECRET|SECRET_ACCESS|ACCOUNT)_KEY)$" (upper $name) }}
+  {{- $keys := "(SECRET|SECRET_ACCESS|ACCOUNT|API|PRIVATE)_?KEY" }}
+  {{- $words := "SECRET|PASSWORD|PASSWD|PASSPHRASE|(^|_)(PASS|SAS)|TOKEN|CONNECTION_STRING" }}
+  {{- if regexMatch (printf "(%s|%s)$" $words $keys) (upper $name) }}
     {{- fail (printf "env.%s is a credential, which the Pods would show; use storage.secret" $name) }}
   {{- end }}
   {{- $ours := "HOME|POD_(CORES|MEMORY|IP)|(OMP|OPENBLAS|MKL)_NUM_THREADS" }}
