@@ -9,9 +9,11 @@ from typing import Any, TypedDict
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from dhmd_dask import engine, io
+from dhmd_dask.errors import InputError
 from dhmd_dask.noise import Covariance, Diagonal, as_covariance
 
 _MOST_PIECES_ALONG_AN_AXIS = 2**20
@@ -52,18 +54,22 @@ class Problem:
         given = {name: options.pop(name, None) for name in ("row_cov", "column_cov")}
         survey = data
         if not isinstance(survey, io.Survey):
-            survey = io.open_survey(data, min_samples=2 if fitted is None else 1, **options)
+            survey = io.open_survey(data, model=fitted, **options)
         layout = survey.layout
         if fitted is not None:
             layout.require_features(fitted)
         sides = layout.sample_axes, layout.feature_axes
         covariances = {
-            axes: as_covariance(value, math.prod(layout.shape[axis] for axis in axes), name)
+            axes: _covariance(value, survey, axes, name)
             for (name, value), axes in zip(given.items(), sides, strict=True)
             if value is not None
         }
         stated = survey.ivar is not None or survey.sigma is not None or len(covariances) == 2
         return cls(survey, covariances, stated, None if fitted is None else fitted.dims)
+
+    def in_given_order(self, result: xr.Dataset) -> xr.Dataset:
+        """Undo the reordering of new samples' features to those of the model."""
+        return result.isel({dim: np.argsort(order) for dim, order in self.survey.orders.items()})
 
     @property
     def layout(self) -> io.Layout:
@@ -100,6 +106,19 @@ class Problem:
         kinds, rows = tuple(kind for kind, _ in noise), self.correlated(self.plan.row_axes)
         cutter = engine.Cutter(self.plan, kinds, layout.dims, label, rows)
         return engine.Bands.of([survey.values, *(source for _, source in noise)], cutter)
+
+
+def _covariance(value: Any, survey: io.Survey, axes: engine.Axes, name: str) -> Covariance:
+    """One that has labels is put in the order of the data's."""
+    layout = survey.layout
+    dims = tuple(layout.dims[axis] for axis in axes)
+    if isinstance(value, xr.DataArray) and value.ndim in (1, 2):
+        value = value.to_pandas()
+    if isinstance(value, pd.Series | pd.DataFrame) and len(dims) == 1:
+        value = np.asarray(value)[np.ix_(*(layout.locate(i, dims, name)[1] for i in value.axes))]
+    elif survey.orders.keys() & set(dims):
+        raise InputError(f"{name} goes by position, so give the features in the model's order")
+    return as_covariance(value, math.prod(layout.shape[axis] for axis in axes), name)
 
 
 def _coarse(values: Any) -> Any:

@@ -2,17 +2,21 @@
 
 import argparse
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from dhmd_dask._version import package_version
 from dhmd_dask.cli import _cluster, _options, _summary
-from dhmd_dask.cli._values import without_credentials
+from dhmd_dask.errors import InputError, without_credentials
 
 if TYPE_CHECKING:
     from dhmd_dask.denoiser import Denoiser
     from dhmd_dask.engine import Progress
+
+_SUMMARY = rb'(\{"command": "(denoise|fit)", .*"finished_earlier": .*\}\n)?'
+_LONGEST_SUMMARY = 2**16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +61,7 @@ class Job:
         json_path, inputs = self._args.summary_json, list(inputs)
         if json_path is not None:
             _summary.check_json_path(json_path, [*inputs, self._output])
+            _refuse_foreign_summary(json_path)
         worked = self._resumably(work, model, inputs, settings)
         summary = {
             "command": self._args.command,
@@ -72,6 +77,7 @@ class Job:
         elif not self._quiet:
             _summary.print_summary(summary, passes=passes.format(summary["n_passes"]))
         if json_path is not None:
+            _refuse_foreign_summary(json_path)  # It may have appeared since.
             _summary.write_json(summary, json_path)
 
     def _resumably(
@@ -111,3 +117,20 @@ class Job:
     def _say(self, line: str) -> None:
         if not self._quiet:
             print(line, flush=True)
+
+
+def _refuse_foreign_summary(path: str) -> None:
+    """Only an earlier summary is replaced, or an empty file, like a Pod's termination message."""
+    from dhmd_dask.io import Place, reaching
+
+    place = Place.of(path)
+    with reaching(place):
+        if path == _summary.STANDARD_OUTPUT or not place.fs.isfile(place.path):
+            return
+        with place.open() as file:
+            content = file.read(_LONGEST_SUMMARY)
+    if not re.fullmatch(_SUMMARY, content):
+        raise InputError(
+            f"--summary-json would write over {place.shown}, which is no summary of dhmd; "
+            "name another file"
+        )

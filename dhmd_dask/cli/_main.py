@@ -3,6 +3,7 @@
 import argparse
 import gc
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
@@ -10,8 +11,7 @@ from typing import NoReturn
 from dhmd_dask.cli import demo, denoise, fit, limits, plan, report, simulate, validate
 from dhmd_dask.cli._cluster import ClusterError
 from dhmd_dask.cli._signals import Stopped, stopping_on_signals
-from dhmd_dask.cli._values import without_credentials
-from dhmd_dask.errors import InputError
+from dhmd_dask.errors import InputError, without_credentials
 
 COMMANDS = {
     "denoise": denoise,
@@ -57,6 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report(error, status=1)
     except Stopped as stop:
         return _report(stop, stop.status)
+    except Exception:  # A library's message may hold a URL.
+        print(without_credentials(traceback.format_exc()), end="", file=sys.stderr)
+        return 1
     return 0
 
 

@@ -1,7 +1,6 @@
 """Types of option values."""
 
 import argparse
-import re
 
 
 def positive(text: str) -> int:
@@ -53,11 +52,6 @@ def port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port, from 0 to 65535")
     return int(text)
-
-
-def without_credentials(text: str) -> str:
-    """Any URL in the text loses its user, password and query."""
-    return re.sub(r"(://)(?:[^\s?]*@)?([^\s?]*)\S*", r"\1\2", text)
 
 
 def _at_least(least: int, text: str) -> int:

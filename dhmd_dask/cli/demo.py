@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dhmd_dask.cli import _cluster
+from dhmd_dask.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -45,6 +46,9 @@ def run(args: argparse.Namespace) -> None:
     from dhmd_dask.simulate import simulate
 
     noisy, denoised = args.folder / "noisy.zarr", args.folder / "denoised.zarr"
+    picture = args.folder / "comparison.png"
+    if picture.exists() and not denoised.exists():
+        raise InputError(f"{picture} is not from an earlier demo; choose another folder")
     for path in (noisy, denoised):
         io.check_output(path, overwrite=True)
     truth = simulate(*_SHAPE, strengths=_STRENGTHS, chunks=_CHUNKS)
@@ -70,7 +74,6 @@ def run(args: argparse.Namespace) -> None:
     for name, error in {**errors, "the limit": 1.0}.items():
         print(f"{error:8.2f}  {', '.join(name.splitlines())}")
     print("The limit is an average over matrices, so one draw can land a little below it.")
-    picture = args.folder / "comparison.png"
     save_comparison(picture, data=data, signal=signal, estimates=estimates, errors=errors)
     print(f"\nSaved {picture}")
     print(f"For a report: dhmd report {denoised} {args.folder / 'report.html'} --input {noisy}")

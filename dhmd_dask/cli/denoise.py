@@ -45,12 +45,12 @@ def run(args: argparse.Namespace) -> None:
 
     # Refuse what can be refused before any worker starts.
     wanted = _variables(args.write or ["denoised"])
-    survey = io.open_survey(
-        args.input, **_options.input_options(args), min_samples=2 if fitting else 1
-    )
+    model = Denoiser(**_options.fit_options(args)) if fitting else Denoiser.load(args.model)
+    features = None if fitting else model.features_["column_mean"]
+    survey = io.open_survey(args.input, **_options.input_options(args), model=features)
     inputs = survey.locations if fitting else (*survey.locations, args.model)
     io.check_output(args.output, overwrite=args.overwrite or args.resume, inputs=inputs)
-    model = Denoiser(**_options.fit_options(args)) if fitting else Denoiser.load(args.model)
+    io.check_labels(survey.layout, args.output)
     model.progress = job.progress
 
     def work() -> None:

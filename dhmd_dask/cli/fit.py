@@ -21,6 +21,7 @@ def run(args: argparse.Namespace) -> None:
     survey = io.open_survey(args.input, **_options.input_options(args))
     inputs = survey.locations
     io.check_model_output(args.model, overwrite=args.overwrite or args.resume, inputs=inputs)
+    io.check_labels(survey.layout, args.model)
     model = Denoiser(**_options.fit_options(args), progress=job.progress)
     job.run(
         lambda: model.fit(survey).save(args.model, overwrite=args.overwrite),

@@ -2,7 +2,7 @@
 
 import argparse
 
-from dhmd_dask.cli._values import without_credentials
+from dhmd_dask.errors import without_credentials
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

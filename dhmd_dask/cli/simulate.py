@@ -3,6 +3,7 @@
 import argparse
 
 from dhmd_dask.cli import _cluster, _options, _values
+from dhmd_dask.errors import without_credentials
 
 _PASSED_ON = ("strengths", "row_spread", "column_spread", "chunks", "dtype", "seed")
 
@@ -54,5 +55,5 @@ def run(args: argparse.Namespace) -> None:
         progress = None if args.quiet else show_progress
         io.write_dataset(dataset, args.output, overwrite=args.overwrite, progress=progress)
     if not args.quiet:
-        where = _values.without_credentials(args.output)
+        where = without_credentials(args.output)
         print(f"wrote {where}: {args.rows} x {args.columns}, rank {dataset.sizes['mode']}")

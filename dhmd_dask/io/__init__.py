@@ -1,10 +1,12 @@
 """Opening data, carrying its labels, and writing results and models."""
 
-from dhmd_dask.io._layout import Layout, differing_coordinate
+from dhmd_dask.io._compare import differing_coordinate
+from dhmd_dask.io._layout import Layout
 from dhmd_dask.io._paths import Location, Place, local_path, matches, reaching, shown
-from dhmd_dask.io.read.outputs import open_output, settings_of, stored_summary
+from dhmd_dask.io.read.outputs import open_output, settings_of
 from dhmd_dask.io.read.survey import Survey, open_survey
-from dhmd_dask.io.write.dataset import check_output, write_dataset
+from dhmd_dask.io.write.dataset import check_labels, check_output, write_dataset
+from dhmd_dask.io.write.destination import stored_summary
 from dhmd_dask.io.write.job import job
 from dhmd_dask.io.write.model import check_model_output, is_model, load_model, save_model
 
@@ -13,6 +15,7 @@ __all__ = [
     "Location",
     "Place",
     "Survey",
+    "check_labels",
     "check_model_output",
     "check_output",
     "differing_coordinate",

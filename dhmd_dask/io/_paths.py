@@ -1,42 +1,50 @@
 """Paths, globs and URLs, and the files behind them."""
 
+import glob
+import gzip
+import io
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, Self, TypeAlias
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import fsspec
 
-from dhmd_dask.errors import InputError
+from dhmd_dask.errors import InputError, without_credentials
 from dhmd_dask.io._extras import missing_driver
+from dhmd_dask.io._remote import RangeReader, contacting
 
 Location: TypeAlias = str | os.PathLike[str]
+Version: TypeAlias = tuple[int | None, str | None]
+"""A file's size, and its ETag or time of modification."""
 
 PARTIAL_SUFFIX = ".part"
 # Other processes write to the same store, so a remembered listing would go stale.
 STORAGE_OPTIONS = {"use_listings_cache": False}
+_SIGNS_OF_CHANGE = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "updated")
+_REQUEST_BYTES, _REQUESTS_AT_ONCE = 2**20, 32
 
 
 def local_path(location: Location) -> Path | None:
     """The absolute path, which means the same on every worker; None for a remote URL."""
     text = os.fspath(location)
     if text.startswith("file://"):
-        text = unquote(urlsplit(text).path)
+        text = unquote(text.removeprefix("file://").removeprefix("localhost"))
     return None if "://" in text else Path(text).expanduser().resolve()
 
 
 def shown(location: Location) -> str:
     """The location for a message: a URL loses its credentials and its query."""
     text = os.fspath(location)
-    scheme, is_url, rest = text.partition("://")
-    if not is_url:
-        return text
-    return f"{scheme}://{rest.partition('?')[0].rpartition('@')[2]}"
+    return without_credentials(re.sub(r"\s", "%20", text)) if "://" in text else text
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,13 @@ class Place:
     address: str
     """An absolute path or a URL."""
     shown: str
+    version: Version | None = None
+    """As it was when the file was pinned."""
 
     @classmethod
     def of(cls, location: Location) -> Self:
-        return cls(os.fspath(local_path(location) or location).rstrip("/") or "/", shown(location))
+        address = os.fspath(local_path(location) or location)
+        return cls(address if "?" in address else address.rstrip("/") or "/", shown(location))
 
     def __repr__(self) -> str:  # Dask logs the arguments of a task that fails.
         return f"Place({self.shown!r})"
@@ -89,19 +100,41 @@ class Place:
     def exists(self) -> bool:
         return bool(self.fs.exists(self.path))
 
-    def open(self) -> Any:
-        return self.fs.open(self.path, "rb")
+    def pinned(self) -> "Place":
+        """The file as it is now, for `require_unchanged`."""
+        with reaching(self, worked_before=self.version is not None):
+            return replace(self, version=version_of(self.fs.info(self.path)))
+
+    def require_unchanged(self) -> None:
+        if self.pinned() != self:
+            raise changed(self.shown)
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """A binary stream, decompressed if the name ends in .gz."""
+        remote = None
+        if not self.local:
+            size, _ = self.version or self.pinned().version or (None, None)
+            remote = RangeReader(self.shown, size, partial(self.fs.cat_file, self.path))
+        try:
+            with io.BufferedReader(remote or io.FileIO(self.address), _REQUEST_BYTES) as stream:
+                yield gzip.GzipFile(fileobj=stream) if self.suffixes[-1:] == [".gz"] else stream
+        finally:
+            if remote and remote.outage:
+                raise remote.outage from None
 
     def read(self) -> bytes | None:
-        try:
-            return bytes(self.fs.cat_file(self.path))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        with reaching(self):
+            try:
+                return bytes(self.fs.cat_file(self.path))
+            except (FileNotFoundError, NotADirectoryError):
+                return None
 
     def write(self, content: Any, scratch: "Place") -> None:
         """The file appears whole or not at all. No folder is made for it."""
         if scratch.local is None:
-            self.fs.pipe_file(self.path, bytes(content))
+            with reaching(self):
+                self.fs.pipe_file(self.path, bytes(content))
             return
         partial = scratch.local / f"{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
         try:
@@ -116,52 +149,61 @@ class Place:
 
     def names(self) -> set[str]:
         """What a folder holds."""
-        listing = self.fs.ls(self.path, detail=False) if self.exists() else []
+        with reaching(self):
+            listing = self.fs.ls(self.path, detail=False) if self.exists() else []
         return {PurePosixPath(path).name for path in listing if path.rstrip("/") != self.path}
 
     def files(self) -> dict[str, dict[str, Any]]:
         """The details of every file at or below here, by relative name."""
-        fs, root = self._resolved()
-        found = fs.find(root, detail=True)
+        with reaching(self):
+            fs, root = self._resolved()
+            found = fs.find(root, detail=True)
         return {path.removeprefix(root).lstrip("/"): details for path, details in found.items()}
 
     def remove(self) -> None:
-        if self.local and self.exists():
-            self.fs.rm_file(self.path) if self.local.is_file() else self.fs.rm(self.path, True)
-        elif not self.local and (paths := self.fs.find(self.path)):
-            self.fs.rm(paths)
+        if self.local is None:
+            self.for_each(self.fs.rm_file, self.files())
+        elif self.local.is_dir():
+            shutil.rmtree(self.local)
+        else:
+            self.local.unlink(missing_ok=True)
+
+    def for_each(self, action: Callable[[str], Any], names: Iterable[str]) -> None:
+        """Act on the path of each file. fsspec's own `rm` and `copy` read [ ] and ? as patterns."""
+        root = self.path
+        with reaching(self), ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            list(pool.map(action, (f"{root}/{name}" if name else root for name in names)))
 
 
 def matches(location: Location) -> list[Place]:
-    """The files that a pattern with `*` names, with 9 before 10; else the location itself."""
+    """The files that a pattern names, else the location itself. Only `*` is a wildcard."""
     place = Place.of(location)
     if "*" not in place.shown or (place.local and place.exists()):
         return [place]
     with reaching(place):
-        paths = place.fs.glob(place.path)
+        paths = place.fs.glob("*".join(map(glob.escape, place.path.split("*"))))
+    if not PurePosixPath(place.path).name.startswith("."):  # As in a shell: macOS leaves ._a.nc.
+        paths = [path for path in paths if not PurePosixPath(path).name.startswith(".")]
     if not paths:
         raise InputError(f"no file matches {place.shown}; check the pattern")
-    paths.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(24), path))
+    paths.sort(key=natural_order)
     return [Place.of(path if place.local else place.fs.unstrip_protocol(path)) for path in paths]
 
 
-def is_outage(error: Exception) -> bool:
-    """Whether the machine or the network failed. The file may be sound, so a job can resume."""
-    from_system = isinstance(error, OSError) and (error.errno or 0) > 0
-    return from_system or isinstance(error, ConnectionError | TimeoutError | PermissionError)
+def natural_order(name: str) -> str:
+    """A sort key that puts 9 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name)
 
 
-@contextmanager
-def reaching(place: Place) -> Iterator[None]:
-    """Each store's driver has errors of its own, whose messages may repeat credentials."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        if place.local:
-            raise
-        raise InputError(
-            f"cannot reach {place.shown} ({type(error).__name__}); "
-            "check the URL, the endpoint and your credentials"
-        ) from None
+def version_of(details: dict[str, Any]) -> Version:
+    signs = (str(details[key]) for key in _SIGNS_OF_CHANGE if key in details)
+    return details.get("size"), next(signs, None)
+
+
+def changed(where: str) -> InputError:
+    return InputError(f"{where} was changed while it was in use; start again once it is final")
+
+
+def reaching(place: Place, *, worked_before: bool = False) -> AbstractContextManager[None]:
+    """Report the failures of a remote place in one line."""
+    return nullcontext() if place.local else contacting(place.shown, worked_before=worked_before)

@@ -120,9 +120,8 @@ def test_quoted_labels_keep_delimiters_quotes_and_line_breaks(read):
 
 
 @pytest.fixture
-def many_batches(monkeypatch):
+def varied():
     """The cells of a table with floats of every size, gaps, and a label among them."""
-    monkeypatch.setattr("dhmd_dask.io.read.csv_cells._CELLS_IN_A_BATCH", 100)
     rng = np.random.default_rng(0)
     values = rng.normal(size=(200, 6)) * 10.0 ** rng.choice([-300, -5, 0, 3, 12, 300], (200, 6))
     values[rng.random(values.shape) < 0.1] = values[50:90] = np.nan
@@ -131,16 +130,16 @@ def many_batches(monkeypatch):
 
 
 @pytest.mark.parametrize(("delimiter", "mark"), [",.", ";,"])
-def test_each_number_is_the_nearest_float(read, many_batches, delimiter, mark):
-    values, rows = many_batches
+def test_each_number_is_the_nearest_float(read, varied, delimiter, mark):
+    values, rows = varied
     survey = read("\n".join(map(delimiter.join, rows)).replace(".", mark))
     assert_array_equal(survey.values, values)
     assert list(survey.layout.coords["c"].values) == ["Süd"] * len(values)
 
 
 @pytest.mark.parametrize("position", [3, 8, 17, 31, 32, 39])
-def test_one_wrong_letter_is_found_anywhere_in_a_long_cell(read, many_batches, position):
-    _, rows = many_batches
+def test_one_wrong_letter_is_found_anywhere_in_a_long_cell(read, varied, position):
+    _, rows = varied
     rows[149][4] = rows[150][3] = rows[151][4] = "1" * 40
     rows[150][4] = "1" * position + "x" + "1" * (39 - position)
     with pytest.raises(InputError, match="line 151, column 5"):

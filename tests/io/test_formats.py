@@ -140,7 +140,7 @@ def test_glob_joins_along_the_coordinate_that_differs(tmp_path, months):
     [
         (lambda d: d.isel(time=slice(5, None)), "overlap along 'time'"),
         (lambda d: d.isel(time=slice(7)), "same coordinates"),
-        (lambda d: d.isel(time=slice(7, None), x=slice(3)), "differs in .*b.nc"),
+        (lambda d: d.isel(time=slice(7, None), x=slice(3)), "b.nc differs .* shape"),
         (
             lambda d: d.isel(time=slice(7, None)).assign(v=lambda d: d.v.assign_attrs(units="K")),
             "units",

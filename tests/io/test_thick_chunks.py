@@ -56,8 +56,9 @@ def test_successive_regions_open_each_chunk_once(tmp_path, monkeypatch):
     ],
 )
 def test_a_damaged_chunk_is_named(tmp_path, chunk, damage):
-    array = stored(tmp_path / "a.zarr", compressors=zarr.codecs.ZstdCodec(checksum=True))
+    stored(tmp_path / "a.zarr", compressors=zarr.codecs.ZstdCodec(checksum=True))
     file = tmp_path / "a.zarr" / "c" / chunk / "0" / "0"
     file.write_bytes(damage(file.read_bytes()))
+    array = io.open_survey(tmp_path / "a.zarr").values
     with pytest.raises(InputError, match=f"chunk c/{chunk}/0/0"):
         list(array.read_each(regions(range(0, 51, 5))))

@@ -1,135 +1,190 @@
 """CSV tables. Whatever could be read in two ways is refused, with the option that settles it."""
 
+import csv
 import io
 import re
+from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._paths import Place
-from dhmd_dask.io.read.catalogue import Catalogue
-from dhmd_dask.io.read.csv_cells import Cells, read_cells
-from dhmd_dask.io.read.table import TableOptions, table_catalogue
+from dhmd_dask.io.read.catalogue import Catalogue, parsing
+from dhmd_dask.io.read.csv_rows import BORDER, ROW_END, ROWS_TO_JUDGE, split, table_rows
+from dhmd_dask.io.read.table import (
+    GAPS,
+    NUMBER,
+    TableOptions,
+    is_number,
+    table_source,
+    text_as_numbers,
+)
 
-_GAP = r"(|-?nan|na|n/a|#n/a|null|none|-|–|—)"
-_GROUPING = {".": ",'’ \u00a0\u202f", ",": ".'’ \u00a0\u202f"}
-_NUMBER = {
-    mark: rf"[-+−]?((([0-9]+|[1-9][0-9]{{0,2}}([{grouping}][0-9]{{3}})+)([{mark}][0-9]*)?"
-    rf"|[{mark}][0-9]+)(e[-+−]?[0-9]+)?|inf|infinity)"
-    for mark, grouping in _GROUPING.items()
-}
-_NUMBER_WITH_UNIT = r"[-+(<>']?[$€£¥]?\s?[-+]?[0-9][0-9.,]*(-|\)|\s?[%$€£¥°].*|\s[^0-9]+)?"
-_SUMMARY = r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count):?"
-# Older versions are as exact only with an option that is slow and fails on 1e999.
-_PANDAS_FINDS_NEAREST_FLOAT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+MOST_BYTES = 2**30
+_SUMMARY = re.compile(
+    r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count):?", re.I
+)
+_USUAL_GAPS = {"NaN", *(spell(gap) for gap in GAPS for spell in (str, str.upper, str.title))}
+# Older versions of pandas find the nearest float only when asked.
+_EXACT = {} if pd.__version__ >= "3.1" else {"float_precision": "round_trip"}
+_VOTES_NEEDED = 1000
+
+
+@dataclass(frozen=True)
+class _Rows:
+    lines: list[int]
+    rows: list[str]
+    where: str
+
+    @cached_property
+    def _content(self) -> bytes:
+        return ROW_END.join(self.rows).encode()
+
+    def parse(self, **options: Any) -> pd.DataFrame:
+        layout = {
+            "sep": BORDER,
+            "lineterminator": ROW_END,
+            "quoting": csv.QUOTE_NONE,
+            "header": None,
+        }
+        stream = io.BytesIO(self._content)
+        return pd.read_csv(stream, keep_default_na=False, low_memory=False, **layout, **options)
+
+    def place(self, row: int, column: int) -> str:
+        return f"line {self.lines[row]}, column {column + 1} of {self.where}"
+
+    def refusal(self, row: int, column: int, problem: str) -> InputError:
+        cell = split(self.rows[row])[column]
+        return InputError(f"{cell[:40]!r} in {self.place(row, column)} {problem}")
 
 
 def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
-    if options.decimal not in (None, *_NUMBER):
-        raise InputError(f"decimal is {options.decimal!r}; give '.' or ','")
-    cells = read_cells(place)
-    valid = {mark: cells.matching(pattern) for mark, pattern in _NUMBER.items()}
-    number, gap = valid["."] | valid[","], cells.matching(_GAP)
-    header = int(_has_header(cells, number, gap) if options.header is None else options.header)
-    body = (np.arange(len(gap)) >= header)[:, None]
+    table, delimiter = _read(place)
+    header = int(_has_header(table) if options.header is None else options.header)
+    body, names = (
+        _Rows(table.lines[header:], table.rows[header:], table.where),
+        split(table.rows[0]),
+    )
+    names = names if header else [str(column + 1) for column in range(len(names))]
+    named = [column for column, name in enumerate(names) if options.is_label(name)]
+    mark = options.decimal or _decimal_mark(body, delimiter, set(named))
 
-    names = cells.row(0) if header else [str(column + 1) for column in range(gap.shape[1])]
+    # pandas converts the columns of plain numbers. Only the others are looked at cell by cell.
+    frame = body.parse(decimal=mark, na_values=_USUAL_GAPS, **_EXACT)
+    others = {*named, *(c for c, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf")}
+    parsed = body.parse(usecols=sorted(others), dtype=object, na_filter=False) if others else {}
+    text = {column: [cell.strip() for cell in cells] for column, cells in parsed.items()}
     # Spreadsheets save empty columns beside a table.
-    used = np.flatnonzero(~cells.matching("").all(0)).tolist()
-    unnamed = np.zeros_like(gap)
-    unnamed[0, used[1:]] = [not names[column] for column in used[1:]]
-    cells.refuse(unnamed, "names no column; name it, or remove the lines above the header")
+    empty = [c for c, name in enumerate(names) if not (name and header) and frame[c].isna().all()]
+    used = sorted(
+        set(frame.columns) - {*empty} - {c for c in text if not (names[c] or any(text[c]))}
+    )
+    if unnamed := [column for column in used[1:] if not names[column]]:
+        raise table.refusal(0, unnamed[0], "names no column; name it, or remove the lines above")
     options.check_names([names[column] for column in used], place.shown)
 
-    is_text: Any = ~(number & body).any(0) & (~gap & body).any(0)
-    is_text &= ~(cells.matching(_NUMBER_WITH_UNIT) | gap | ~body).all(0)
-    labels = [column for column in used if is_text[column] or options.is_label(names[column])]
-    sensors = np.setdiff1d(used, labels)
-    is_sensor = np.isin(np.arange(len(names)), sensors)
-    cells.refuse(
-        cells.matching(_SUMMARY) & body, "begins a row of totals, which is no sample; remove it"
+    labels = {}
+    for column in sorted(text.keys() & set(used)):
+        cells, where = text[column], partial(body.place, column=column)
+        if total := next(filter(_SUMMARY.fullmatch, dict.fromkeys(cells)), None):
+            raise body.refusal(cells.index(total), column, "begins a row of totals; remove it")
+        if column in named or (numbers := text_as_numbers(cells, mark, where)) is None:
+            labels[column] = _label(cells, mark)
+        else:
+            frame[column] = numbers
+    for row in (0, -1):  # Units and footnotes may hold nothing that a sensor's column rejects.
+        if not re.search("[0-9]|nan", body.rows[row], re.IGNORECASE):
+            raise body.refusal(
+                row, 0, "begins a row with no numbers, like units or a note; remove it"
+            )
+
+    sensors = [column for column in used if column not in labels]
+    values, features = np.ascontiguousarray(frame[sensors], float), [names[c] for c in sensors]
+    options.refuse_counters(values, features, place.shown)
+    return Catalogue.of_one(
+        table_source(values, features, ((names[c], v) for c, v in labels.items()))
     )
-    wanted = body & is_sensor & ~gap
-    cells.refuse(
-        wanted & ~number,
-        "is not a number; leave a gap empty, or name the column with --labels (labels=)",
-    )
-    # Units and footnotes may hold nothing that a sensor's column would reject.
-    stray = np.zeros_like(gap)
-    for row in (header, -1):
-        stray[row, 0] = not re.search("[0-9]|nan", " ".join(cells.row(row % len(gap))), re.I)
-    cells.refuse(stray, "begins a row with no numbers, like units or a note; remove it")
-    mark = options.decimal or _decimal_mark(cells, valid, wanted)
-    cells.refuse(wanted & ~valid[mark], f"is not a number with the decimal mark {mark!r}; mend it")
-
-    values = _numbers(cells, wanted, sensors, mark)[header:]
-    sensor_names = [names[column] for column in sensors]
-    options.refuse_counters(values, sensor_names, place.shown)
-    coords = {}
-    for column in labels:
-        text = cells.column(column).iloc[header:]
-        is_numeric = valid[mark][header:, column].all()
-        coords[names[column]] = _numeric_label(text, mark) if is_numeric else _text_label(text)
-    return table_catalogue(values, sensor_names, coords)
 
 
-def _has_header(cells: Cells, number: Array, gap: Array) -> bool:
+def _read(place: Place) -> tuple[_Rows, str]:
+    size = (place.version and place.version[0]) or 0
+    with parsing(place.shown, "CSV"), place.open() as stream:
+        content = stream.read(MOST_BYTES + 1) if size <= MOST_BYTES else b""
+    if max(size, len(content)) > MOST_BYTES:
+        raise InputError(
+            f"{place.shown} has more than the {MOST_BYTES:,} bytes that a CSV table may have; "
+            "convert it to Parquet, which is read a piece at a time"
+        )
+    try:
+        rows, delimiter = table_rows(content, place.shown)
+    except (UnicodeError, csv.Error) as error:
+        raise InputError(
+            f"cannot read {place.shown} as CSV in UTF-8 ({error}); save it as 'CSV UTF-8'"
+        ) from None
+    if len(rows) < 2:
+        raise InputError(f"{place.shown} has fewer than two rows; give one for each sample")
+    return _Rows(list(rows), list(rows.values()), place.shown), delimiter
+
+
+def _has_header(table: _Rows) -> bool:
     """Words above numbers are names. Numbers above numbers may be wavelengths, or data."""
-    if (~number[0] & ~gap[0] & (number | gap)[1:].any(0)).any():
+
+    def is_word(cell: str) -> bool:
+        return not is_number(cell) and cell.lower() not in GAPS
+
+    first, below = split(table.rows[0]), table.rows[1:ROWS_TO_JUDGE]
+    words = [column for column, cell in enumerate(first) if is_word(cell)]
+    if words and any(not is_word(cells[c]) for cells in map(split, below) for c in words):
         return True
-    has_digit = cells.column(0).str.contains("[0-9]").to_numpy(bool)
-    if not has_digit[0] and has_digit[1:].all() and not (gap[0, 0] and number[1:, 0].all()):
+    corner, *labels = (row.partition(BORDER)[0].strip() for row in table.rows[:ROWS_TO_JUDGE])
+    is_gap_in_data = corner.lower() in GAPS and all(map(is_number, labels))
+    has_digit = re.compile("[0-9]").search
+    if not has_digit(corner) and all(map(has_digit, labels)) and not is_gap_in_data:
         return True
     raise InputError(
-        f"line {cells.lines[0]} of {cells.where} could be names or data; "
+        f"line {table.lines[0]} of {table.where} could be names or data; "
         "pass --header or --no-header (header=)"
     )
 
 
-def _decimal_mark(cells: Cells, valid: dict[str, Array], wanted: Array) -> str:
-    votes = {mark: np.count_nonzero(wanted & fits) for mark, fits in valid.items()}
-    if votes["."] != votes[","]:
-        return max(votes, key=votes.__getitem__)
+def _decimal_mark(body: _Rows, delimiter: str, labels: set[int]) -> str:
+    """The one under which more cells are numbers."""
     # Between commas, a point is a decimal point. Elsewhere 1.234 may be over a thousand.
-    doubtful = cells.matching(".*,.*" if cells.delimiter == "," else ".*[.,].*")
-    cells.refuse(
-        wanted & doubtful,
-        "could have a decimal mark or a thousands mark; pass --decimal . or --decimal , (decimal=)",
-    )
-    return "."
+    if delimiter == "," and not any("," in row for row in body.rows):
+        return "."
+    votes, doubtful = Counter[str](), None
+    for row, text in enumerate(body.rows):
+        for column, cell in enumerate(split(text) if "." in text or "," in text else ()):
+            marks = [
+                mark for mark in NUMBER if column not in labels and NUMBER[mark].fullmatch(cell)
+            ]
+            votes.update(marks if len(marks) == 1 else ())
+            if len(marks) == 2 and ("," in cell or ("." in cell and delimiter != ",")):
+                doubtful = doubtful or (row, column)
+        if votes.total() > _VOTES_NEEDED:
+            break
+    if doubtful and votes["."] == votes[","]:
+        problem = "could have a decimal mark or a thousands mark; pass --decimal . or --decimal ,"
+        raise body.refusal(*doubtful, f"{problem} (decimal=)")
+    return max(NUMBER, key=votes.__getitem__)
 
 
-def _numbers(cells: Cells, wanted: Array, columns: Array, mark: str) -> Array:
-    """NaN where not wanted."""
-    values = np.full((len(wanted), len(columns)), np.nan)
-    for rows, lines in cells.as_lines(wanted):
-        values[rows][wanted[rows].take(columns, axis=1)] = _parsed(lines, mark)
-    return values
-
-
-def _parsed(lines: str, mark: str) -> Array:
-    """Each line must hold a valid number."""
-    for grouping in _GROUPING[mark]:
-        lines = lines.replace(grouping, "")
-    plain = lines.replace(mark, ".").replace("−", "-").encode()
-    if not _PANDAS_FINDS_NEAREST_FLOAT:
-        return np.array(plain.split(), float)
-    return np.asarray(pd.read_csv(io.BytesIO(plain), header=None, dtype=float, na_filter=False)[0])
-
-
-def _numeric_label(text: Any, mark: str) -> Any:
-    if text.str.fullmatch("[0-9]{1,18}").all():
-        return text.to_numpy(np.int64)
-    return _parsed("\n".join(text), mark)
-
-
-def _text_label(text: Any) -> Any:
+def _label(cells: list[str], mark: str) -> Any:
     """Only ISO 8601 dates are parsed, in UTC: 01/02/2024 has two readings."""
-    if text.str.match("[0-9]{4}-[0-9]{2}").all():
+    if all(re.fullmatch("0|[1-9][0-9]{0,17}", cell) for cell in cells):
+        return np.array(cells, np.int64)
+    # As floats, long identifiers would be rounded, and 007 would lose its zeros.
+    if all(
+        NUMBER[mark].fullmatch(cell) and not re.fullmatch("0[0-9]+|[0-9]{16,}", cell)
+        for cell in cells
+    ):
+        return text_as_numbers(cells, mark, str)
+    if any(cells) and all(re.match("[0-9]{4}-[0-9]{2}|$", cell) for cell in cells):
         with suppress(ValueError):
-            return pd.to_datetime(text, format="ISO8601", utc=True).dt.tz_localize(None).to_numpy()
-    return text.to_numpy(object)
+            return pd.to_datetime(cells, format="ISO8601", utc=True).tz_localize(None)
+    return np.array(cells, object)

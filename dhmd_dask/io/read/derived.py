@@ -1,7 +1,7 @@
-"""Values worked out from others entry by entry, as they are read: masked data, and sigma."""
+"""Values worked out from others entry by entry, as they are read."""
 
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,23 +11,23 @@ import numpy as np
 
 from dhmd_dask.arrays import Array, dense, float_type
 from dhmd_dask.errors import InputError
-from dhmd_dask.io.read.file_array import Region, whole_region
+from dhmd_dask.io.read.file_array import Region, decode_once, read_each, whole_region
 from dhmd_dask.io.read.source import Values
 
 
 def masked(values: Values, mask: Values, bits: Iterable[int] | None) -> Values:
     """NaN where the mask is not zero, or where it has one of `bits` set."""
     if bits is None:
-        return _derived(partial(_masked, None), values, mask)
+        return derived(partial(_masked, None), values, mask)
     chosen = set(bits) if isinstance(bits, Iterable) else set()
     width = 8 * mask.dtype.itemsize
     if not chosen or not all(isinstance(b, numbers.Integral) and b in range(width) for b in chosen):
         raise InputError(f"mask_bits is {bits!r}; give a list of bit numbers from 0 to {width - 1}")
-    return _derived(partial(_masked, sum(1 << int(bit) for bit in chosen)), values, mask)
+    return derived(partial(_masked, sum(1 << int(bit) for bit in chosen)), values, mask)
 
 
 def sigma_of(variance: Values) -> Values:
-    return _derived(_signed_root, variance)
+    return derived(_signed_root, variance)
 
 
 def _masked(flags: int | None, values: Any, mask: Array) -> Array:
@@ -44,27 +44,25 @@ def _signed_root(variance: Array) -> Array:
     return np.asarray(np.copysign(np.sqrt(np.abs(variance)), variance))
 
 
-def _derived(function: Callable[..., Array], first: Any, *others: Any) -> Values:
+def derived(function: Callable[..., Array], first: Any, *others: Any) -> Values:
     """The others have the axes of the first, of size 1 where they are broadcast."""
-    sources, dtype = (first, *others), float_type(first.dtype)
-    lazy = next((source for source in sources if isinstance(source, da.Array)), None)
-    if lazy is not None:
-        arrays = [_as_dask(source) for source in sources]
+    sources = first, *others
+    dtype = function(*(np.empty(0, source.dtype) for source in sources)).dtype
+    if any(isinstance(source, da.Array) for source in sources):
         axes = tuple(range(first.ndim))
-        pairs = [item for array in arrays for item in (array, axes)]
-        derived: Values = da.blockwise(
-            function, axes, *pairs, meta=np.empty((0,) * len(axes), dtype)
-        )
-        return derived
+        pairs = [item for source in sources for item in (as_dask(source), axes)]
+        lazy: Values = da.blockwise(function, axes, *pairs, meta=np.empty((0,) * len(axes), dtype))
+        return lazy
     if isinstance(first, np.ndarray):
         return function(*(source[(slice(None),) * first.ndim] for source in sources))
     return _Derived(function, sources, first.shape, first.ndim, dtype, first.chunks)
 
 
-def _as_dask(source: Any) -> Any:
+def as_dask(source: Any) -> Any:
     if isinstance(source, da.Array):
         return source
-    return da.from_array(source, name=False, meta=np.empty((0,) * source.ndim, source.dtype))
+    meta = np.empty((0,) * source.ndim, source.dtype)
+    return da.from_array(source, name=False, meta=meta, fancy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +74,18 @@ class _Derived:
     dtype: np.dtype[Any]
     chunks: tuple[int, ...]
 
+    @property
+    def decodes_once(self) -> bool:
+        return decode_once(self.sources)
+
     def __getitem__(self, region: Region) -> Array:
-        region = whole_region(region, self.shape)
+        (block,) = self.read_each([region])
+        return block
 
-        def read(source: Any) -> Any:
-            parts = zip(region, source.shape, strict=True)
-            return source[tuple(part if size > 1 else slice(None) for part, size in parts)]
+    def read_each(self, regions: Sequence[Region]) -> Iterator[Array]:
+        def within(source: Any, region: Region) -> Region:
+            parts = zip(whole_region(region, self.shape), source.shape, self.shape, strict=True)
+            return tuple(part if own == size else slice(None) for part, own, size in parts)
 
-        return self.function(*map(read, self.sources))
+        readers = (read_each(s, [within(s, region) for region in regions]) for s in self.sources)
+        return map(self.function, *readers)

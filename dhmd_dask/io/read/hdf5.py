@@ -2,38 +2,57 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from posixpath import basename
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from dhmd_dask.io._extras import import_extra
 from dhmd_dask.io._paths import Place
-from dhmd_dask.io.read.catalogue import Catalogue, unreadable
+from dhmd_dask.io.read.catalogue import Catalogue, parsing
+from dhmd_dask.io.read.cf import cf_catalogue
 from dhmd_dask.io.read.file_array import FileArray, Region
 from dhmd_dask.io.read.netcdf import netcdf_catalogue
-from dhmd_dask.io.read.packing import packing_of, without_packing
-from dhmd_dask.io.read.source import Source
+from dhmd_dask.io.read.packing import declared_fill
+from dhmd_dask.io.read.source import Source, default_dims
+
+_BOOKKEEPING = ("DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "CLASS", "NAME")
+_NO_SCALE = "This is a netCDF dimension but not a netCDF variable"
 
 
 def hdf5_catalogue(place: Place) -> Catalogue:
     h5py = import_extra("h5py", "hdf5")
-    sources: dict[str, Source] = {}
+    stored: dict[str, Source] = {}
+    scales: dict[str, dict[str, Source]] = {}
 
-    def collect(name: str, node: Any) -> None:
+    def collect(path: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:
-            sources[name] = _source(place, name, node)
+            source = stored[path] = _source(place, node, path)
+            scales[path] = {
+                str(dim) if position == 0 else basename(scale.name): replace(
+                    _source(place, scale, scale.name), dims=(dim,)
+                )
+                for dim, axis, size in zip(source.dims or (), node.dims, node.shape, strict=False)
+                for position, scale in enumerate(axis.values())
+                if scale.shape == (size,) and _NO_SCALE not in str(scale.attrs.get("NAME"))
+            }
 
-    try:
-        with _opened(place) as file:
-            is_netcdf = "_NCProperties" in file.attrs and not any(
-                isinstance(node, h5py.Group) for node in file.values()
-            )
+    with parsing(place.shown, "HDF5"), _opened(place) as file:
+        if not (is_netcdf := "_NCProperties" in file.attrs):
             file.visititems(collect)
-    except OSError as error:
-        raise unreadable(place.shown, "HDF5", error) from None
-    return netcdf_catalogue(place) if is_netcdf else Catalogue.of(sources)
+    return netcdf_catalogue(place) if is_netcdf else cf_catalogue(stored, {}, scales=scales)
+
+
+def dataset_attrs(dataset: Any) -> dict[Any, Any]:
+    """Those of an `h5py.Dataset` as NetCDF would give them, with its own fill value."""
+    attrs = {"_FillValue": declared_fill(dataset.fillvalue)} if dataset.dtype.kind in "iuf" else {}
+    for key in dataset.attrs.keys() - _BOOKKEEPING:
+        value = dataset.attrs[key]
+        value = value.flat[0] if isinstance(value, np.ndarray) and value.size == 1 else value
+        attrs[key] = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return attrs
 
 
 @contextmanager
@@ -43,31 +62,20 @@ def _opened(place: Place) -> Iterator[Any]:
         yield file
 
 
-def _source(place: Place, name: str, dataset: Any) -> Source:
-    attrs = {
-        key: value.decode(errors="replace") if isinstance(value, bytes) else value
-        for key, value in dataset.attrs.items()
-        if key not in ("DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST")
-    }
-    scales = [axis[0] if len(axis) else None for axis in dataset.dims]
-    names = tuple(
-        axis.label or (scale is not None and scale.name.rpartition("/")[2])
-        for axis, scale in zip(dataset.dims, scales, strict=True)
-    )
-    dims = names if all(names) else None
-    coords = {
-        dim: scale[()].astype(str) if scale.dtype.kind in "SO" else scale[()]
-        for dim, scale in zip(dims or (), scales, strict=False)
-        if scale is not None
-    }
-    packing = {key: np.squeeze(value)[()] for key, value in packing_of(attrs).items()}
-    read = partial(_read, place, name)
-    values = FileArray(read, name, dataset.shape, dataset.dtype, dataset.chunks, packing, dims)
+def _source(place: Place, dataset: Any, path: str) -> Source:
+    names = [axis.label or (len(axis) and basename(axis[0].name)) for axis in dataset.dims]
+    dims = tuple(name or other for name, other in zip(names, default_dims(len(names)), strict=True))
+    read = partial(_read, place, path)
+    values = FileArray(read, path, dataset.shape, dataset.dtype, dataset.chunks, dims, place)
+    attrs = dataset_attrs(dataset)
     return Source(
-        values, dims, xr.Coordinates(coords), without_packing(attrs), name, dataset.chunks
+        values, dims if any(names) else None, attrs=attrs, name=path, chunks=dataset.chunks
     )
 
 
-def _read(place: Place, name: str, region: Region) -> Any:
+def _read(place: Place, path: str, region: Region) -> Any:
     with _opened(place) as file:
-        return file[name][region]
+        dataset = file[path]
+        return (dataset.asstr("utf-8", "replace") if dataset.dtype.kind in "SO" else dataset)[
+            region
+        ]

@@ -1,16 +1,19 @@
 """Several files as one input, joined along the dimension in which they differ."""
 
-from collections.abc import Hashable, Sequence
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
+from dhmd_dask.io._compare import differing_coordinate, same_labels, same_units
+from dhmd_dask.io.read.align import in_order_of, with_new_dim
 from dhmd_dask.io.read.catalogue import Catalogue
-from dhmd_dask.io.read.file_array import Region, whole_region
+from dhmd_dask.io.read.file_array import Region, decode_once, read_each, whole_region
 from dhmd_dask.io.read.source import Source
 
 
@@ -18,52 +21,78 @@ from dhmd_dask.io.read.source import Source
 class Joined:
     """Arrays end to end, as a `StoredArray`."""
 
-    parts: tuple[Any, ...]
+    parts: Sequence[Any]
     axis: int
     shape: tuple[int, ...]
+    ndim: int
     dtype: np.dtype[Any]
+    chunks: tuple[int, ...]
+
+    @classmethod
+    def of(cls, parts: Sequence[Any], axis: int) -> Self:
+        first, dtype = (
+            max(parts, key=lambda p: all(p.shape)),
+            np.result_type(*{p.dtype for p in parts}),
+        )
+        shape = (*first.shape[:axis], sum(p.shape[axis] for p in parts), *first.shape[axis + 1 :])
+        return cls(
+            parts, axis, shape, first.ndim, dtype, getattr(first, "chunks", (1,) * first.ndim)
+        )
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def chunks(self) -> tuple[int, ...]:
-        return tuple(getattr(self.parts[0], "chunks", (1,) * self.ndim))
+    def decodes_once(self) -> bool:
+        return not isinstance(self.parts[0], np.ndarray) and decode_once(self.parts)
 
     def __getitem__(self, region: Region) -> Array:
-        region, axis = whole_region(region, self.shape), self.axis
-        span, origin, blocks = region[axis], 0, []
-        for part in self.parts:
-            start, stop = max(span.start - origin, 0), min(span.stop - origin, part.shape[axis])
-            if start < stop:
-                blocks.append(part[*region[:axis], start:stop, *region[axis + 1 :]])
-            origin += part.shape[axis]
-        block = np.concatenate(blocks, axis, dtype=self.dtype)
-        return block[*(slice(None),) * axis, :: span.step]
+        return next(self.read_each([region]))
+
+    def read_each(self, regions: Sequence[Region]) -> Iterator[Array]:
+        regions = [whole_region(region, self.shape) for region in regions]
+        pieces = [self._pieces(region) for region in regions]
+        runs = itertools.groupby(itertools.chain(*pieces), lambda piece: piece[0])
+        readers = (read_each(self.parts[i], [piece[1] for piece in run]) for i, run in runs)
+        blocks = itertools.chain.from_iterable(readers)
+        for region, own in zip(regions, pieces, strict=True):
+            step = (*(slice(None),) * self.axis, slice(None, None, region[self.axis].step))
+            yield np.concatenate([next(blocks) for _ in own], self.axis, dtype=self.dtype)[step]
+
+    def _pieces(self, region: Region) -> list[tuple[int, Region]]:
+        """Each part under a region, and the region within that part."""
+        span, origin, pieces = region[self.axis], 0, []
+        for index, part in enumerate(self.parts):
+            start, stop = (
+                max(span.start - origin, 0),
+                min(span.stop - origin, part.shape[self.axis]),
+            )
+            pieces += [(index, slice(start, stop))] * (start < stop)
+            origin += part.shape[self.axis]
+        before, after = region[: self.axis], region[self.axis + 1 :]
+        return [(i, (*before, own, *after)) for i, own in pieces or [(0, slice(0, 0))]]
 
 
-def joined_catalogue(files: dict[str, Catalogue]) -> Catalogue:
+def joined_catalogue(files: dict[str, Catalogue], var: str | None) -> Catalogue:
+    """`var`, or else the variable of most dimensions, decides how the files are joined."""
     first = next(iter(files.values()))
-    if not first.candidates:
+    if var is None and not first.candidates:
         return first
-    widest = max(first.candidates, key=lambda name: first.load(name).values.ndim)
-    guides = _variable(files, widest)
-    guide = next(iter(guides.values()))
-    dim = _differing_dim(guides)
-    if dim in guide.coords:
-        files = {name: files[name] for name in sorted(files, key=lambda n: _start(guides[n], dim))}
+    var = var or max(first.candidates, key=lambda name: first.load(name, "data").values.ndim)
+    guides = _variable(files, var, "data")
+    dim, is_new = _joining_dim(guides)
+    order, guide = _file_order(guides, dim), next(iter(guides.values()))
 
-    def load(name: str) -> Source:
-        sources = _variable(files, name)
+    def load(name: str, role: str) -> Source:
+        sources = _variable({file: files[file] for file in order}, name, role)
         source = next(iter(sources.values()))
-        if source.dims is not None and dim in source.dims:
-            return _join(sources, source.dims.index(dim))
-        if dim is None and source.values.ndim == guide.values.ndim:
-            return _join(sources, 0)
+        if is_new:
+            return _join({file: with_new_dim(one, dim) for file, one in sources.items()}, 0)
+        if dim in (source.dims or ()):
+            return _join(sources, source.named_dims.index(dim))
+        if None in (source.dims, guide.dims) and source.values.ndim == guide.values.ndim:
+            return _join(sources, guide.named_dims.index(dim))
         whole = (slice(None),) * source.values.ndim
         shared = source.values[whole]
         for file, other in sources.items():
+            other = in_order_of(other, source.coords, source.named_dims)
             if not np.array_equal(other.values[whole], shared, equal_nan=True):
                 raise InputError(f"{name!r} differs in {file}; give it a value for each sample")
         return source
@@ -71,67 +100,124 @@ def joined_catalogue(files: dict[str, Catalogue]) -> Catalogue:
     return replace(first, load=load)
 
 
-def _variable(files: dict[str, Catalogue], name: str) -> dict[str, Source]:
-    if lacking := [file for file, catalogue in files.items() if name not in catalogue.names]:
+def _variable(files: dict[str, Catalogue], name: str, role: str) -> dict[str, Source]:
+    if lacking := [file for file, one in files.items() if name.lstrip("/") not in one.names]:
         raise InputError(f"{lacking[0]} has no variable {name!r}; narrow the pattern")
-    return {file: catalogue.load(name) for file, catalogue in files.items()}
+    return {file: catalogue.choose(name, role) for file, catalogue in files.items()}
 
 
-def _start(source: Source, dim: Hashable) -> Any:
-    labels = source.coords[dim].values
-    return labels[0] if labels.size and not isinstance(labels[0], str) else 0
-
-
-def _differing_dim(sources: dict[str, Source]) -> Hashable | None:
-    """The first whose coordinate differs; failing that the first of all, if it has none."""
+def _joining_dim(sources: dict[str, Source]) -> tuple[Hashable, bool]:
+    """The dimension, and whether it is a new one, made of a scalar such as each file's date."""
     first, *others = sources.values()
-    for dim in first.dims or ():
-        if dim in first.coords and any(
-            dim in other.coords
-            and not other.coords[dim].variable.equals(first.coords[dim].variable)
-            for other in others
-        ):
-            return dim
-    if first.dims and first.dims[0] in first.coords:
+    dims = first.named_dims
+    others = [in_order_of(other, first.coords, dims[1:]) for other in others]
+    differing = [
+        coordinate
+        for name, coordinate in first.coords.items()
+        if any(
+            name in o.coords and not same_labels(coordinate.variable, o.coords[name].variable)
+            for o in others
+        )
+    ]
+    for dim in dims:
+        if any(coordinate.dims == (dim,) for coordinate in differing):
+            return dim, False
+    scalars = sorted((c for c in differing if not c.ndim), key=lambda c: not _is_time(c))
+    same_shapes = all(other.values.shape == first.values.shape for other in others)
+    if scalars and same_shapes and (_is_time(scalars[0]) or dims[0] in first.coords):
+        return scalars[0].name, True
+    if dims[0] in first.coords:
         raise InputError(
             f"{next(iter(sources))} and the other files have the same coordinates, so there is no "
             "dimension to join them along; stack them with xarray.open_mfdataset"
         )
-    return first.dims[0] if first.dims else None
+    return dims[0], False
+
+
+def _is_time(coordinate: xr.DataArray) -> bool:
+    is_cftime = coordinate.dtype == object and hasattr(coordinate.values.flat[0], "calendar")
+    return coordinate.dtype.kind == "M" or is_cftime or str(coordinate.name).lower() == "time"
+
+
+def _file_order(sources: dict[str, Source], dim: Hashable) -> list[str]:
+    """By the first label along `dim`, falling if the labels fall; without labels, as given."""
+    labels = [np.ravel(s.coords[dim]) if dim in s.coords else np.empty(0) for s in sources.values()]
+    if not all(one.size and not isinstance(one[0], str) for one in labels):
+        return list(sources)
+    falling = all(one[0] > one[-1] for one in labels)
+    starts = dict(zip(sources, (one[0] for one in labels), strict=True))
+    return sorted(sources, key=starts.__getitem__, reverse=falling)
 
 
 def _join(sources: dict[str, Source], axis: int) -> Source:
     first = next(iter(sources.values()))
+    dim = first.named_dims[axis]
+    across = first.coords.to_dataset().drop_dims([dim], errors="ignore").coords
+    parts = []
     for file, source in sources.items():
-        if _across(source, axis) != _across(first, axis):
+        if _across(source, axis) != _across(first, axis) or not all(
+            bool(a) == bool(b) and same_units(a, b)
+            for a, b in zip(_units(source, dim), _units(first, dim), strict=True)
+        ):
+            found, expected = ((*_across(s, axis), *_units(s, dim)) for s in (source, first))
             raise InputError(
                 f"{file} differs from the first file in dimensions, shape or units: "
-                f"{_across(source, axis)} against {_across(first, axis)}; narrow the pattern"
+                f"{found} against {expected}; narrow the pattern"
             )
-    parts = tuple(source.values for source in sources.values())
-    shape = list(first.values.shape)
-    shape[axis] = sum(part.shape[axis] for part in parts)
-    values = Joined(parts, axis, tuple(shape), np.result_type(*{part.dtype for part in parts}))
-    if first.dims is None:
-        return replace(first, values=values)
-    return replace(first, values=values, coords=_coords([*sources.values()], first.dims[axis]))
+        parts.append(part := in_order_of(source, across, set(first.named_dims) - {dim}))
+        lone = min(map(str, part.coords.keys() ^ first.coords.keys()), default=None)
+        if name := lone or differing_coordinate(part.coords, across):
+            raise InputError(
+                f"{file} differs from the first file in coordinate {name!r}, which is not along "
+                f"{dim!r} where they join; put them on the same grid"
+            )
+    values = Joined.of([part.values for part in parts], axis)
+    return replace(first, values=values, coords=_coords(parts, axis))
 
 
 def _across(source: Source, axis: int) -> tuple[object, ...]:
     shape = source.values.shape
-    return source.dims, shape[:axis] + shape[axis + 1 :], source.attrs.get("units")
+    return source.dims, shape[:axis] + shape[axis + 1 :]
 
 
-def _coords(sources: Sequence[Source], dim: Hashable) -> xr.Coordinates:
-    labels = [source.coords.to_dataset() for source in sources]
-    if dim not in labels[0].dims:
-        labels = [part.expand_dims(dim) for part in labels]
-    try:
-        joined = xr.concat(labels, dim, coords="minimal", compat="override", join="exact")
-    except ValueError:
-        raise InputError(
-            f"the files differ in a coordinate other than {dim!r}; put them on the same grid"
-        ) from None
-    if dim in joined.indexes and not joined.indexes[dim].is_unique:
-        raise InputError(f"the files overlap along {dim!r}; narrow the pattern")
-    return joined.coords
+def _units(source: Source, dim: Hashable) -> tuple[Any, Any]:
+    return source.attrs.get("units"), source.coords[dim].attrs.get(
+        "units"
+    ) if dim in source.coords else None
+
+
+def _coords(sources: Sequence[Source], axis: int) -> xr.Coordinates:
+    """Those along the join are joined. A scalar that differs becomes one of them."""
+    first, dim = sources[0].coords.to_dataset(), sources[0].named_dims[axis]
+    along = [name for name in first.coords if dim in first[name].dims]
+    for name in [name for name in first.coords if not first[name].ndim]:
+        scalars = [source.coords[name].variable for source in sources]
+        if not all(scalar.equals(scalars[0]) for scalar in scalars):
+            along.append(name)
+        elif any(
+            scalar.attrs.get("header") != scalars[0].attrs.get("header") for scalar in scalars
+        ):
+            first = first.drop_vars([name])  # One image's world coordinates are wrong for another.
+    if not along:
+        return first.coords
+    pieces = []
+    for source in sources:
+        own = source.coords.to_dataset()
+        size = {dim: source.values.shape[axis]}
+        spread = {n: own[n].variable.set_dims(size) for n in along if not own[n].ndim}
+        pieces.append(own.drop_vars(set(own.coords) - set(along)).assign_coords(spread))
+    joined = xr.concat(
+        pieces,
+        dim,
+        "all",
+        coords="minimal",
+        compat="override",
+        join="override",
+        combine_attrs="override",
+    )
+    if (index := joined.indexes.get(dim)) is not None:
+        # Along features, grids that interleave are shifted copies, not neighbours.
+        in_order = index.is_monotonic_increasing or index.is_monotonic_decreasing
+        if not index.is_unique or (axis and index.dtype.kind == "f" and not in_order):
+            raise InputError(f"the files overlap along {dim!r}; narrow the pattern")
+    return first.drop_vars(along).assign_coords(joined.coords).coords

@@ -1,12 +1,14 @@
-"""Unlabelled arrays: NumPy, masked, sparse, dask and nested lists."""
+"""Unlabelled arrays: NumPy, masked, sparse, dask, nested lists, and other libraries' own."""
 
+import sys
 from typing import Any
 
 import dask.array as da
+import netCDF4
 import numpy as np
 import scipy.sparse
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, float_type
 from dhmd_dask.errors import InputError
 
 _ENTRIES_PER_SPARSE_BLOCK = 2**23
@@ -21,9 +23,27 @@ def as_values(data: Any) -> Array | da.Array:
     if hasattr(data, "todense"):
         return np.asarray(data.todense()) if data.ndim < 2 else _row_blocks(data)
     try:
+        if isinstance(data, list | tuple) and data and np.ndim(data[0]):
+            data = [as_values(row) for row in data]  # Each may have a mask.
         return np.asarray(_masked_to_nan(data))
     except ValueError as error:
         raise InputError("the rows of the input differ in length; pad them with NaN") from error
+
+
+def is_instance(data: Any, module: str, name: str) -> bool:
+    """For a class of an optional library, which has been imported if `data` is one of them."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def as_stored(variable: "netCDF4.Variable[Any]") -> Array:
+    """Its values with neither mask nor scale. The caller's settings are put back."""
+    mask, scale = variable.mask, variable.scale
+    try:
+        variable.set_auto_maskandscale(False)
+        return np.asarray(variable[...])
+    finally:
+        variable.set_auto_mask(mask)
+        variable.set_auto_scale(scale)
 
 
 def _row_blocks(sparse: Any) -> da.Array:
@@ -45,6 +65,13 @@ def _from_dask(array: da.Array) -> da.Array:
 
 
 def _masked_to_nan(block: Any) -> Any:
-    if not isinstance(block, np.ma.MaskedArray) or block.dtype.kind not in "biuf":
+    """For NumPy's masked arrays, and astropy's `Masked` and `NDData`."""
+    mask = getattr(block, "mask", None)
+    if not isinstance(mask, np.ndarray | np.bool_) and not is_instance(
+        block, "astropy.nddata", "NDData"
+    ):
         return block
-    return np.ma.filled(block.astype(np.result_type(block.dtype, np.float32), copy=False), np.nan)
+    values = np.asarray(block.unmasked if hasattr(block, "unmasked") else block.data)
+    if mask is None or values.dtype.kind not in "biuf":
+        return values
+    return np.where(mask, np.nan, values.astype(float_type(values.dtype), copy=False))

@@ -1,42 +1,80 @@
-"""NetCDF files."""
+"""NetCDF files. A variable in a group is named by its path."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from posixpath import join
+from typing import Any
 
 import xarray as xr
 
-from dhmd_dask.arrays import Array
-from dhmd_dask.io._labels import decode_labels
+from dhmd_dask.io._extras import import_extra
 from dhmd_dask.io._marks import refuse_unfinished
 from dhmd_dask.io._paths import Place
-from dhmd_dask.io.read.catalogue import Catalogue
+from dhmd_dask.io.read.catalogue import Catalogue, parsing
+from dhmd_dask.io.read.cf import cf_catalogue
 from dhmd_dask.io.read.file_array import Region
-from dhmd_dask.io.read.netcdf_file import open_netcdf
-from dhmd_dask.io.read.source import Values
-from dhmd_dask.io.read.xarray import dataset_catalogue, file_array
+from dhmd_dask.io.read.netcdf_classic import read_classic_header
+from dhmd_dask.io.read.packing import with_default_fill
+from dhmd_dask.io.read.source import Source
+from dhmd_dask.io.read.xarray import file_array
+
+_REMEDY = "give a zarr folder, or a file ending in .h5, .npy, .fits, .csv or .parquet"
+# xarray's open_groups overlooks decode_cf=False.
+_STEPS_LEFT_OUT = (
+    *("mask_and_scale", "decode_times", "decode_timedelta", "decode_coords", "concat_characters"),
+    *("cache", "create_default_indexes"),
+)
 
 
 def netcdf_catalogue(place: Place) -> Catalogue:
-    with open_netcdf(place) as stored:
-        refuse_unfinished(stored.attrs, place.shown)
-        for variable in stored.variables.values():
-            # A fill value of NaN needs no decoding, which would copy every block.
-            fill = variable.attrs.get("_FillValue")
-            if fill != fill:
-                del variable.attrs["_FillValue"]
-        dataset = decode_labels(stored)
-        if place.local:  # xarray opens a path again for each process that reads from it.
-            return dataset_catalogue(dataset)
-        for name in dataset.coords:
-            dataset.variables[name].load()
-
-    def remote_values(array: xr.DataArray) -> Values:
-        read = partial(_read_remote, place, str(array.name))
-        return replace(file_array(stored[array.name]), read=read)
-
-    return dataset_catalogue(dataset, remote_values)
+    with parsing(place.shown, "NetCDF", _REMEDY):
+        classic = read_classic_header(place)
+        stored, attrs = classic if classic and not place.local else _variables(place)
+    refuse_unfinished(attrs, place.shown)
+    return cf_catalogue(stored, attrs, _with_default_fill)
 
 
-def _read_remote(place: Place, name: str, region: Region) -> Array:
-    with open_netcdf(place) as stored:
-        return stored.variables[name][region].to_numpy()
+@contextmanager
+def open_groups(place: Place) -> Iterator[dict[str, xr.Dataset]]:
+    """By their paths, with nothing decoded or read."""
+    options: dict[str, Any] = dict.fromkeys(_STEPS_LEFT_OUT, False)
+    with ExitStack() as stack:
+        with parsing(place.shown, "NetCDF", _REMEDY):
+            if place.local:
+                groups = xr.open_groups(place.local, engine="netcdf4", **options)
+            else:  # The netCDF4 library reads only paths.
+                import_extra("h5netcdf", "hdf5")
+                stream = stack.enter_context(place.open())
+                groups = xr.open_groups(stream, engine="h5netcdf", phony_dims="sort", **options)
+        yield {path: stack.enter_context(group) for path, group in groups.items()}
+
+
+def _variables(place: Place) -> tuple[dict[str, Source], Mapping[Any, Any]]:
+    stored = {}
+    with open_groups(place) as groups:
+        for folder, group in groups.items():
+            for name, variable in group.variables.items():
+                path = join(folder, str(name)).lstrip("/")
+                # xarray opens a local path again in each process that reads from it.
+                values = replace(file_array(variable, path), place=place)
+                if not place.local:
+                    values = replace(values, read=partial(_read_remote, place, path))
+                chunks = values.stored_chunks
+                stored[path] = Source(
+                    values, variable.dims, attrs=variable.attrs, name=path, chunks=chunks
+                )
+        return stored, groups["/"].attrs
+
+
+def _with_default_fill(source: Source, role: str) -> Source:
+    if role == "mask":  # As floats, 64 flags would lose their low bits.
+        return source
+    return replace(source, attrs=with_default_fill(source.attrs, source.values.dtype))
+
+
+def _read_remote(place: Place, path: str, region: Region) -> Any:
+    opened = partial(import_extra("h5netcdf", "hdf5").File, decode_vlen_strings=True)
+    with place.open() as stream, opened(stream, "r", phony_dims="sort") as file:
+        return file[path][region]

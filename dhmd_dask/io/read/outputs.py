@@ -9,10 +9,10 @@ import xarray as xr
 
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._labels import decode_labels
-from dhmd_dask.io._marks import SETTINGS, marks_of, refuse_unfinished
+from dhmd_dask.io._marks import SETTINGS, refuse_unfinished
 from dhmd_dask.io._paths import Location, Place, reaching
-from dhmd_dask.io.read.formats import open_zarr_node
-from dhmd_dask.io.read.netcdf_file import open_netcdf
+from dhmd_dask.io.read.netcdf import open_groups
+from dhmd_dask.io.read.zarr import open_zarr_node
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def open_output(path: Location) -> Iterator[xr.Dataset]:
     with ExitStack() as stack:
         with reaching(place):
             if place.fs.isfile(place.path):
-                stored = stack.enter_context(open_netcdf(place))
+                stored = stack.enter_context(open_groups(place))["/"]
             else:
                 stored = _open_zarr(place)
         refuse_unfinished(stored.attrs, place.shown)
@@ -35,12 +35,6 @@ def settings_of(result: xr.Dataset) -> dict[str, Any]:
         return dict(json.loads(result.attrs.get(SETTINGS, "{}")))
     except (TypeError, ValueError):
         return {}
-
-
-def stored_summary(path: Location) -> dict[str, Any]:
-    """The attributes that the result had before it was written."""
-    attrs = marks_of(Place.of(path))
-    return {name: value for name, value in attrs.items() if not name.startswith("dhmd_")}
 
 
 def _open_zarr(place: Place) -> xr.Dataset:

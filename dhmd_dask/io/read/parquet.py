@@ -1,43 +1,75 @@
-"""Parquet tables. Labels are read at once, and numbers when they are asked for."""
+"""Parquet files, and folders of them. Labels are read at once, and numbers when asked for."""
 
+import re
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 
+from dhmd_dask.errors import InputError
 from dhmd_dask.io._extras import import_extra
-from dhmd_dask.io._paths import Place
-from dhmd_dask.io.read.catalogue import Catalogue, unreadable
+from dhmd_dask.io._paths import Place, natural_order
+from dhmd_dask.io.read.catalogue import Catalogue, parsing
+from dhmd_dask.io.read.joined import Joined
 from dhmd_dask.io.read.parquet_array import parquet_array
-from dhmd_dask.io.read.table import TableOptions, table_catalogue
+from dhmd_dask.io.read.table import TableOptions, table_source
 
 _ROWS_TO_JUDGE = 1000
+_UNNAMED_INDEX = re.compile(r"__(index_level_0|null_dask_index)__")
 
 
-def parquet_catalogue(place: Place, options: TableOptions) -> Catalogue:
+def parquet_parts(folder: Place) -> list[str]:
+    """The files of a table as Spark, Dask and Arrow write it, whose own notes begin with _ or ."""
+    names = [name for name in folder.files() if not re.search(r"(^|/)[_.][^/=]*(/|$)", name)]
+    return sorted(filter(None, names), key=natural_order)
+
+
+def parquet_catalogue(
+    place: Place, options: TableOptions, parts: list[str] | None = None
+) -> Catalogue:
+    files = {part: (place / part).pinned() for part in parts} if parts else {"": place}
+    names: list[str] | None = None
+    arrays, labels = [], []
+    for part, file in files.items():
+        names, array, own = _part(file, options, names)
+        arrays.append(array)
+        labels.append(
+            own.assign(**{k: unquote(v) for k, v in re.findall("([^/]+)=([^/]*)/", part)})
+        )
+    values = arrays[0] if len(arrays) == 1 else Joined.of(arrays, 0)
+    if all(values.shape):
+        options.refuse_counters(values[:_ROWS_TO_JUDGE, :], names or [], place.shown)
+    columns = pd.concat(labels).items()
+    return Catalogue.of_one(
+        table_source(values, names, ((_UNNAMED_INDEX.sub("", k), v) for k, v in columns))
+    )
+
+
+def _part(place: Place, options: TableOptions, expected: list[str] | None) -> tuple[Any, Any, Any]:
+    """The names of its numeric columns, their values, and a frame of the others."""
     parquet = import_extra("pyarrow.parquet", "parquet")
-    with place.open() as stream:
-        try:
-            file = parquet.ParquetFile(stream)
-        except (OSError, ValueError) as error:
-            raise unreadable(place.shown, "Parquet", error) from None
+    with parsing(place.shown, "Parquet"), place.open() as stream:
+        file = parquet.ParquetFile(stream)
         schema, metadata = file.schema_arrow, file.metadata
         options.check_names(schema.names, place.shown)
         index = (schema.pandas_metadata or {}).get("index_columns", [])
-        names = [
-            column.name
-            for column in schema
-            if _is_number(column.type) and column.name not in index
-            if not options.is_label(column.name)
-        ]
+        numeric = (column.name for column in schema if _is_number(column.type))
+        names = [name for name in numeric if name not in index and not options.is_label(name)]
         others = file.read(sorted(set(schema.names) - set(names), key=schema.names.index))
-        labels = {name: others[name].to_numpy() for name in others.column_names}
+    if expected is not None and set(names) != set(expected):
+        odd = min(set(names) ^ set(expected))
+        raise InputError(f"{place.shown} and the first part differ in column {odd!r}; remove one")
+    labels = others.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    labels = labels.reindex(range(metadata.num_rows))
+    for entry in index:  # pandas stores an even index as a note, not as a column.
+        if isinstance(entry, dict) and (entry["name"] or (entry["start"], entry["step"]) != (0, 1)):
+            steps = np.arange(entry["start"], entry["stop"], entry["step"])
+            if len(steps) == len(labels):
+                labels[str(entry["name"] or "")] = steps
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
-    single = all(schema.field(name).type == "float" for name in names)
-    dtype = np.dtype("f4" if single else "f8")
-    values = parquet_array(place, names, sizes, dtype)
-    if all(values.shape):
-        options.refuse_counters(values[:_ROWS_TO_JUDGE, :], names, place.shown)
-    return table_catalogue(values, names, labels)
+    dtype = np.dtype("f4" if all(schema.field(name).type == "float" for name in names) else "f8")
+    return expected or names, parquet_array(place, expected or names, sizes, dtype), labels
 
 
 def _is_number(kind: Any) -> bool:

@@ -27,7 +27,7 @@ def parquet_array(
     by_rows = width <= height and thickness * width * dtype.itemsize <= _MOST_BYTES_HELD
     groups = _RowGroups(place, names, np.cumsum([0, *group_sizes]), dtype)
     chunks = thickness, width if by_rows else 1
-    return _ParquetArray(groups, place.shown, (height, width), dtype, chunks)
+    return _ParquetArray(groups, place.shown, (height, width), dtype, chunks, place=place)
 
 
 @dataclass(frozen=True)

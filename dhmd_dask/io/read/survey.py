@@ -2,21 +2,26 @@
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
+from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
+from dhmd_dask.io._compare import orders_along
 from dhmd_dask.io._labels import forget_storage
 from dhmd_dask.io._layout import Layout
 from dhmd_dask.io._paths import Location
-from dhmd_dask.io.read.broadcast import line_up
+from dhmd_dask.io.read.align import line_up, rearranged
 from dhmd_dask.io.read.catalogue import Catalogue, listed
 from dhmd_dask.io.read.derived import masked, sigma_of
 from dhmd_dask.io.read.formats import open_catalogue
 from dhmd_dask.io.read.limits import refuse_oversized
+from dhmd_dask.io.read.new_samples import with_model_dims, with_sample_dim
 from dhmd_dask.io.read.source import Source, Values
 from dhmd_dask.io.read.table import TableOptions
 
@@ -29,12 +34,14 @@ class Survey:
     ivar: Values | None
     sigma: Values | None
     layout: Layout
-    locations: tuple[Location, ...] = ()
+    locations: tuple[Location, ...] = field(default=(), repr=False)
     """The paths and URLs that it is read from."""
     area: Values | None = None
     """How much each feature counts in the modes. It has the data's axes too."""
     hide: Values | None = None
     """Not zero at the readings that a validation hides. Likewise."""
+    orders: Mapping[Hashable, Array] = field(default_factory=dict)
+    """How each dimension was reordered to match a model."""
 
 
 def open_survey(
@@ -53,10 +60,12 @@ def open_survey(
     header: bool | None = None,
     decimal: str | None = None,
     min_samples: int = 2,
+    model: xr.DataArray | None = None,
 ) -> Survey:
     """Open an array, a dataset or a path, and refuse what has the wrong structure or size.
 
-    A fit needs two samples; pass `min_samples=1` to apply a fitted model.
+    A fit needs two samples. For new samples, `model` is a per-feature array of the fitted model:
+    it decides which dimensions are features, and the order of their labels.
     """
     noise = {"ivar": ivar, "sigma": sigma, "variance": variance}
     offered = {**noise, "mask": mask, "area": area, "hide": hide}
@@ -69,38 +78,48 @@ def open_survey(
     if mask is None and mask_bits is not None:
         raise InputError("mask_bits chooses among the flags of a mask; give mask (--mask) too")
     table = TableOptions([labels] if isinstance(labels, str) else labels, header, decimal)
-    catalogue = open_catalogue(data, table)
+    catalogue = open_catalogue(data, table, var)
     named = {role: value for role, value in given.items() if _is_name(value, catalogue)}
-    elsewhere = {role: value for role, value in given.items() if role not in named}
-    companions = {role: catalogue.variable(name) for role, name in named.items()}
-    companions |= {role: open_catalogue(v, table).only_candidate() for role, v in elsewhere.items()}
-    source = catalogue.only_candidate(named.values()) if var is None else catalogue.variable(var)
-
+    source = catalogue.choose(var, "data", named.values())
     label = "the data" if source.name is None else f"variable {source.name!r}"
     _require_real(source, label)
-    layout = _layout(source, dim, label)
-    _require_matrix(layout, min_samples, label)
+    source, sample_dims = _oriented(source, dim, model, label)
+    layout = _layout(source, sample_dims)
+    _require_matrix(layout, min_samples if model is None else 1, label)
     refuse_oversized(layout, label)
+
     arrays = {"data": source.values}
-    for role, companion in companions.items():
+    for role, value in given.items():
+        if role in named:
+            companion = catalogue.choose(value, role)
+        elif isinstance(value, pd.Series):
+            along, order = layout.locate(value.index, layout.dims, role)
+            plain = isinstance(value.dtype, np.dtype)
+            numbers = value.to_numpy() if plain else value.to_numpy(float, na_value=np.nan)
+            companion = Source(numbers[order], (along,))
+        else:
+            companion = open_catalogue(value, replace(table, is_data=False)).choose(None, role)
         _require_real(companion, role)
-        arrays[role] = line_up(companion, source, role)
+        arrays[role] = line_up(companion, source, layout.feature_dims, role)
     if "mask" in arrays:
         # A flagged entry's error is often zero or negative. Masking the errors hides both faults.
         role = next((kind for kind in kinds if arrays[kind].shape == layout.shape), "data")
         arrays[role] = masked(arrays[role], arrays["mask"], mask_bits)
     if "variance" in arrays:
         arrays["sigma"] = sigma_of(arrays["variance"])
-    locations = tuple(v for v in (data, *elsewhere.values()) if isinstance(v, str | os.PathLike))
-    return Survey(
-        arrays["data"],
-        arrays.get("ivar"),
-        arrays.get("sigma"),
-        layout,
-        locations,
-        arrays.get("area"),
-        arrays.get("hide"),
-    )
+
+    orders = {} if model is None else orders_along(layout.coords, model.coords, layout.feature_dims)
+    if orders:
+        axes, by_axis = (
+            tuple(range(len(layout.dims))),
+            {layout.dims.index(d): o for d, o in orders.items()},
+        )
+        arrays = {role: rearranged(values, axes, by_axis) for role, values in arrays.items()}
+        layout = replace(layout, coords=layout.coords.to_dataset().isel(orders).coords)
+    places = (data, *(value for role, value in given.items() if role not in named))
+    locations = tuple(place for place in places if isinstance(place, str | os.PathLike))
+    ivar, sigma, area, hide = map(arrays.get, ("ivar", "sigma", "area", "hide"))
+    return Survey(arrays["data"], ivar, sigma, layout, locations, area, hide, orders)
 
 
 def _is_name(given: Any, catalogue: Catalogue) -> bool:
@@ -117,28 +136,38 @@ def _require_real(source: Source, label: str) -> None:
         raise InputError(f"{label} has dtype {dtype}; give real numbers, with NaN for gaps")
 
 
-def _layout(source: Source, dim: Any, label: str) -> Layout:
-    shape = tuple(int(size) for size in source.values.shape)
-    if len(shape) < 2:
-        raise InputError(
-            f"{label} has shape {shape}; give at least two dimensions, samples and features"
-        )
-    dims = source.dims or _default_dims(len(shape))
+def _oriented(
+    source: Source, dim: Any, model: xr.DataArray | None, label: str
+) -> tuple[Source, tuple[Hashable, ...]]:
+    """The data, and its sample dimensions."""
+    dims = source.named_dims
     if len(set(dims)) < len(dims):
         raise InputError(f"{label} repeats a dimension in {listed(dims)}; rename one")
-    sample_dims = _sample_dims(dims, dim, label)
+    asked = None if dim is None or len(dims) < 2 else _sample_dims(dims, dim, label)
+    if model is not None:
+        source = with_model_dims(source, asked, model)
+        if set(source.named_dims) == set(model.dims):
+            source, asked = with_sample_dim(source), None
+        if set(source.named_dims) > set(model.dims) and (
+            asked is None or source.named_dims != dims
+        ):
+            return source, tuple(one for one in source.named_dims if one not in model.dims)
+    if len(dims) < 2:
+        raise InputError(
+            f"{label} has shape {source.values.shape}; "
+            "give at least two dimensions, samples and features"
+        )
+    return source, asked or dims[:1]
+
+
+def _layout(source: Source, sample_dims: tuple[Hashable, ...]) -> Layout:
+    dims, shape = source.named_dims, tuple(int(size) for size in source.values.shape)
     chunks = dict(zip(dims, map(min, source.chunks, shape), strict=True)) if source.chunks else None
     coords = _coords(source, sample_dims)
     return Layout(dims, shape, sample_dims, coords, source.attrs, source.name, chunks)
 
 
-def _default_dims(ndim: int) -> tuple[Hashable, ...]:
-    return ("sample", "feature") if ndim == 2 else tuple(f"dim_{axis}" for axis in range(ndim))
-
-
 def _sample_dims(dims: tuple[Hashable, ...], dim: Any, label: str) -> tuple[Hashable, ...]:
-    if dim is None:
-        return dims[:1]
     asked = list(dim) if isinstance(dim, Iterable) and not isinstance(dim, str) else [dim]
     axes = range(-len(dims), len(dims))
     asked = [dims[one] if one not in dims and one in axes else one for one in asked]
@@ -156,13 +185,11 @@ def _coords(source: Source, sample_dims: tuple[Hashable, ...]) -> xr.Coordinates
     """Coordinates along one side are loaded, so that a model outlives its input file."""
     labels = forget_storage(source.coords.to_dataset())
     for name, variable in list(labels.variables.items()):
-        if name in labels.xindexes or variable.chunks is not None:
-            continue
         spans_both_sides = len({dim in sample_dims for dim in variable.dims}) == 2
-        if spans_both_sides and variable.dtype.kind != "O":
-            labels = labels.assign_coords({name: variable.chunk("auto")})
-        else:
+        if not spans_both_sides or variable.dtype.kind == "O":
             variable.load()
+        elif variable.chunks is None:
+            labels = labels.assign_coords({name: variable.chunk("auto")})
     return labels.coords
 
 

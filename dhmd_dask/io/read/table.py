@@ -1,19 +1,35 @@
-"""What CSV and Parquet tables share: a row for each sample, and columns that only label it."""
+"""Tables: a row for each sample, numeric columns as features, and columns that only label rows."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
+from dhmd_dask.io._labels import storable
 from dhmd_dask.io.read.catalogue import Catalogue, listed
 from dhmd_dask.io.read.source import Source, Values
 
+GAPS = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "–", "—")
+_GROUPING = {".": ",'’ \u00a0\u202f", ",": ".'’ \u00a0\u202f"}
+NUMBER = {
+    mark: re.compile(
+        rf"[-+−]?((([0-9]+|[1-9][0-9]{{0,2}}([{grouping}][0-9]{{3}})+)([{mark}][0-9]*)?"
+        rf"|[{mark}][0-9]+)(e[-+−]?[0-9]+)?|inf|infinity)",
+        re.IGNORECASE,
+    )
+    for mark, grouping in _GROUPING.items()
+}
+"""By the decimal mark."""
+_NUMBER_WITH_UNIT = re.compile(
+    r"[-+(<>']?[$€£¥]?\s?[-+]?[0-9][0-9.,]*(-|\)|\s?[%$€£¥°].*|\s[^0-9]+)?"
+)
 _LABEL_NAME = re.compile(
     r"(|time|timestamp|date|datetime|year|month|day|hour|minute|second|id|index|name|sample"
     r"|unnamed: 0)\s*([(\[].*)?",
@@ -29,26 +45,32 @@ class TableOptions:
     labels: Sequence[str] | None = None
     header: bool | None = None
     decimal: str | None = None
+    is_data: bool = True
+    """A table of errors may lack the label columns, and its own may rise from row to row."""
 
-    def check_names(self, names: Sequence[str], where: str) -> None:
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, *NUMBER):
+            raise InputError(f"decimal is {self.decimal!r}; give '.' or ','")
+
+    def check_names(self, names: Sequence[Hashable], where: str) -> None:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"{where} has two columns named {repeated[0]!r}; rename one")
-        if unknown := [name for name in self.labels or () if name not in names]:
+        unknown = [name for name in self.labels or () if name not in names]
+        if unknown and self.is_data:
             raise InputError(f"{where} has no column {listed(unknown)}; it has {listed(names[:9])}")
 
-    def is_label(self, name: str) -> bool:
+    def is_label(self, name: Hashable) -> bool:
         if self.labels is None:
-            return _LABEL_NAME.fullmatch(name) is not None
+            return _LABEL_NAME.fullmatch(str(name)) is not None
         return name in self.labels
 
-    def refuse_counters(self, values: Array, names: Sequence[str], where: str) -> None:
+    def refuse_counters(self, values: Array, names: Sequence[Hashable], where: str) -> None:
         """Numbers that only rise or only fall are more likely a time or an index than a sensor."""
-        if self.labels is not None or len(values) < 3:
+        if self.labels is not None or not self.is_data or len(values) < 3:
             return
-        steps = np.diff(values, axis=0)
-        steady = (steps > 0).all(0) | (steps < 0).all(0)
+        steady = (values[1:] > values[:-1]).all(0) | (values[1:] < values[:-1]).all(0)
         if len(values) < _TOO_LONG_FOR_CHANCE:
-            steady &= np.isclose(steps, steps[0]).all(0)
+            steady &= np.isclose(steps := np.diff(values, axis=0), steps[0]).all(0)
         if steady.any():
             raise InputError(
                 f"column {names[int(steady.argmax())]!r} of {where} only rises or only falls, "
@@ -57,8 +79,73 @@ class TableOptions:
             )
 
 
-def table_catalogue(values: Values, names: Sequence[str], labels: Mapping[str, Any]) -> Catalogue:
-    # Stores cannot hold a name with a slash.
-    coords = {(name or "sample").replace("/", "_"): ("sample", v) for name, v in labels.items()}
-    coords["feature"] = "feature", np.array(names, object)
-    return Catalogue.of_one(Source(values, ("sample", "feature"), xr.Coordinates(coords)))
+def is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
+
+
+def text_as_numbers(cells: Sequence[str], mark: str, where: Callable[[int], str]) -> Array | None:
+    """None for a column of words. `where` names a row in the refusal of a mixed column."""
+    distinct = [cell for cell in dict.fromkeys(cells) if cell.lower() not in GAPS]
+    if not any(map(is_number, distinct)) and not all(map(_NUMBER_WITH_UNIT.fullmatch, distinct)):
+        return None
+    if bad := next((cell for cell in distinct if not NUMBER[mark].fullmatch(cell)), None):
+        remedy = (
+            f" with the decimal mark {mark!r}; mend it"
+            if is_number(bad)
+            else "; leave a gap empty, or name the column with --labels (labels=)"
+        )
+        raise InputError(f"{bad[:40]!r} in {where(cells.index(bad))} is not a number{remedy}")
+    plain = str.maketrans({mark: ".", "−": "-", **dict.fromkeys(_GROUPING[mark])})
+    numbers = {cell: float(cell.translate(plain)) for cell in distinct}
+    return np.array([numbers.get(cell, np.nan) for cell in cells])
+
+
+def table_source(values: Values, names: Any, labels: Iterable[tuple[Hashable, Any]]) -> Source:
+    coords: dict[str, Any] = {"feature": ("feature", np.array(names, object))}
+    for name, column in labels:
+        key = str(name or "sample").replace("/", "_")  # Stores cannot hold a name with a slash.
+        while key in coords:
+            key += "_"
+        coords[key] = "sample", storable(xr.Variable("sample", np.asarray(column)))
+    return Source(values, ("sample", "feature"), xr.Coordinates(coords), is_table=True)
+
+
+def frame_catalogue(frame: pd.DataFrame, options: TableOptions) -> Catalogue:
+    """As its CSV file is read, but the index and the column names keep their types and names."""
+    where, names = "the DataFrame", list(frame.columns)
+    options.check_names(names if options.labels else [], where)
+    frame, kinds = frame.copy(deep=False), [dtype.kind for dtype in frame.dtypes]
+    is_data = np.array([not options.is_label(name) for name in names], bool)
+    for position in np.flatnonzero(is_data).tolist():
+        if kinds[position] in "OU" and frame.dtypes.iloc[position] != "category":
+            column = frame.iloc[:, position]
+            cells = [str(v).strip() for v in column.astype(object).where(column.notna(), "")]
+            place = f"row {{}}, column {position + 1} of {where}".format
+            if (numbers := text_as_numbers(cells, options.decimal or ".", place)) is not None:
+                frame.isetitem(position, numbers)
+                continue
+        is_data[position] = kinds[position] in "iufc" or set(kinds) == {"b"}
+    data = frame if is_data.all() else frame.loc[:, is_data]
+    types = {
+        getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) for dtype in data.dtypes
+    }
+    if all(isinstance(dtype, np.dtype) for dtype in set(data.dtypes)):
+        values = data.to_numpy()
+    else:  # Nullable and Arrow columns.
+        values = data.to_numpy("f4" if types == {np.dtype("f4")} else "f8", na_value=np.nan)
+    if data.columns.inferred_type == "string":  # Numbered columns are those of a plain matrix.
+        options.refuse_counters(values, list(data.columns), where)
+
+    labels = ((names[i], frame.iloc[:, i]) for i in np.flatnonzero(~is_data))
+    dims = str(frame.index.name or "sample"), str(frame.columns.name or "feature")
+    source = table_source(values, range(data.shape[1]), labels).renamed(dims)
+    coords = source.coords.to_dataset()
+    for dim, index in zip(dims, (frame.index, data.columns), strict=True):
+        if isinstance(index, pd.MultiIndex):
+            coords = coords.drop_vars(dim, errors="ignore")
+            coords = coords.assign_coords(xr.Coordinates.from_pandas_multiindex(index, dim))
+        elif dim != "sample" or dim not in coords:
+            coords = coords.assign_coords({dim: (dim, index)})
+        elif not isinstance(index, pd.RangeIndex):
+            coords = coords.assign_coords(index=(dim, np.asarray(index)))
+    return Catalogue.of_one(Source(values, dims, coords.coords, is_table=True))

@@ -1,62 +1,84 @@
 """zarr groups and bare arrays."""
 
+import base64
+import json
+import struct
+from dataclasses import replace
 from typing import Any
 
-import xarray as xr
 import zarr
+from zarr.storage import LocalStore
 
-from dhmd_dask.io._labels import decode_labels
-from dhmd_dask.io._marks import refuse_unfinished
-from dhmd_dask.io.read.catalogue import Catalogue, could_be_data
-from dhmd_dask.io.read.packing import without_packing
+from dhmd_dask.errors import InputError
+from dhmd_dask.io._marks import ATTRIBUTES_FILE, refuse_unfinished
+from dhmd_dask.io._paths import STORAGE_OPTIONS, Place, reaching
+from dhmd_dask.io.read.catalogue import Catalogue
+from dhmd_dask.io.read.cf import cf_catalogue
+from dhmd_dask.io.read.packing import declared_fill
 from dhmd_dask.io.read.source import Source
-from dhmd_dask.io.read.xarray import dataset_catalogue
-from dhmd_dask.io.read.zarr_array import ZarrArray, missing_marker
+from dhmd_dask.io.read.zarr_array import ZarrArray
 
 _V2_DIMS = "_ARRAY_DIMENSIONS"
+
+
+def open_zarr_node(place: Place, *, staged: bool = False) -> "zarr.Array[Any] | zarr.Group":
+    if place.local and not place.exists():
+        raise InputError(f"{place.shown} does not exist; check the path")
+    attributes = (place / ATTRIBUTES_FILE).read()
+    with reaching(place):
+        try:
+            if not staged:
+                refuse_unfinished(json.loads(attributes or "{}"), place.shown, place.address)
+            options = None if place.local else STORAGE_OPTIONS
+            return zarr.open(place.local or place.address, mode="r", storage_options=options)
+        except InputError:
+            raise
+        except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError) as error:
+            # The library's own message may repeat a URL with its credentials.
+            raise InputError(
+                f"cannot open {place.shown} as a zarr store ({type(error).__name__}); give the "
+                "folder that holds zarr.json, .zgroup or .zarray, or files by a pattern with *"
+            ) from None
 
 
 def zarr_catalogue(node: "zarr.Array[Any] | zarr.Group", where: str) -> Catalogue:
     refuse_unfinished(node.attrs, where)
     if isinstance(node, zarr.Array):
-        return Catalogue.of_one(_bare_source(node, where))
+        name = node.basename or "data"
+        bare = cf_catalogue({name: _source(node, where, node.basename or None)}, {}, _watched)
+        return replace(bare, candidates=[name])
+    arrays = {p: a for p, a in node.members(max_depth=None) if isinstance(a, zarr.Array)}
+    stored = {path: _source(arrays[path], f"{where}/{path}", path) for path in sorted(arrays)}
+    return cf_catalogue(stored, node.attrs, _watched)
 
-    arrays = dict(sorted(node.arrays()))
-    if any(_dims(array) is None for array in arrays.values()):  # xarray cannot open such a group.
-        candidates = [name for name, array in arrays.items() if could_be_data(array)]
-        return Catalogue(
-            list(arrays), candidates, lambda name: _bare_source(arrays[name], f"{where}/{name}")
+
+def _source(array: "zarr.Array[Any]", where: str, name: str | None) -> Source:
+    attrs: dict[Any, Any] = {**array.attrs, "_FillValue": _missing_marker(array)}
+    in_attrs = attrs.pop(_V2_DIMS, ())
+    names: Any = getattr(array.metadata, "dimension_names", None) or in_attrs
+    dims = tuple(names) if len(names) == array.ndim and None not in names else None
+    if isinstance(array.store, LocalStore) and not array.store.root.is_absolute():
+        # A worker may have been started in another folder.
+        store = LocalStore(array.store.root.resolve(), read_only=True)
+        array = zarr.open_array(
+            store, path=array.path, zarr_format=array.metadata.zarr_format, mode="r"
         )
-
-    stored = xr.open_dataset(
-        node.store,  # type: ignore[arg-type]
-        engine="zarr",
-        group=node.path or None,
-        decode_cf=False,
-        consolidated=node.metadata.consolidated_metadata is not None,
-        zarr_format=node.metadata.zarr_format,
-    )
-    for name, variable in stored.variables.items():
-        if missing_marker(arrays[str(name)]) is None:
-            variable.attrs.pop("_FillValue", None)
-    return dataset_catalogue(
-        decode_labels(stored),
-        read=lambda array: ZarrArray(arrays[str(array.name)], f"{where}/{array.name}"),
+    return Source(
+        ZarrArray(array, where), dims, attrs=attrs, name=name, chunks=array.shards or array.chunks
     )
 
 
-def _bare_source(array: "zarr.Array[Any]", where: str) -> Source:
-    attrs = without_packing(array.attrs)
-    for key in (_V2_DIMS, "coordinates"):
-        attrs.pop(key, None)
-    values, name, chunks = (
-        ZarrArray(array, where),
-        array.basename or None,
-        array.shards or array.chunks,
-    )
-    return Source(values, _dims(array), attrs=attrs, name=name, chunks=chunks)
+def _watched(source: Source, role: str) -> Source:
+    assert isinstance(source.values, ZarrArray)
+    return replace(source, values=source.values.watched(is_data=role == "data"))
 
 
-def _dims(array: "zarr.Array[Any]") -> tuple[str, ...] | None:
-    names: Any = getattr(array.metadata, "dimension_names", None) or array.attrs.get(_V2_DIMS, ())
-    return tuple(names) if len(names) == array.ndim and None not in names else None
+def _missing_marker(array: "zarr.Array[Any]") -> Any:
+    """The stored values that mean missing, or None."""
+    marker: Any = array.attrs.get("_FillValue")
+    if isinstance(marker, str) and marker.endswith("=") and array.dtype.kind == "f":
+        marker = struct.unpack("<d", base64.b64decode(marker))[0]  # As xarray writes a float.
+    fill = declared_fill(array.fill_value)
+    if marker is None or fill is None or fill == marker or fill != fill:
+        return fill if marker is None else marker
+    return [marker, fill]

@@ -1,145 +1,190 @@
-"""A zarr array as a `StoredArray`."""
+"""A zarr array as a `StoredArray`, which notices chunks that are damaged, lost or changed."""
 
-import base64
 import gzip
 import itertools
-import struct
+import math
+import os
+import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
-from zarr.storage import LocalStore
+from zarr.abc.store import RangeByteRequest
+from zarr.core.sync import sync
+from zarr.storage import FsspecStore, LocalStore
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
-from dhmd_dask.io.read.file_array import whole_region
-from dhmd_dask.io.read.packing import packing_of, unpack, unpacked_dtype
-from dhmd_dask.io.read.zarr_chunks import ChunkFiles
-from dhmd_dask.io.read.zarr_streams import ChunkStreams
+from dhmd_dask.io._paths import changed
+from dhmd_dask.io._remote import OutageError, contacting
+from dhmd_dask.io.read.file_array import Region, whole_region
+from dhmd_dask.io.read.packing import declared_fill
+from dhmd_dask.io.read.zarr_fast import ChunkFiles, Index, Overlap, Streams
 
 # Other OSErrors are the machine's or the network's, and must leave a job to be resumed.
 _DECODING_ERRORS = (RuntimeError, ValueError, EOFError, gzip.BadGzipFile, zlib.error)
+_CHUNKS_SAMPLED, _COMMON = 8, 0.01
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class ZarrArray:
-    """Slicing reads and unpacks, and names any chunk that cannot be decoded."""
+    """A chunk here is one stored file: a shard, if the array has them."""
 
-    def __init__(self, array: "zarr.Array[Any]", name: str) -> None:
-        self._array = array
-        self._name = name
-        self._packing = packing_of({**array.attrs, "_FillValue": missing_marker(array)})
-        self._files = ChunkFiles.of(array)
-        self.shape: tuple[int, ...] = array.shape
-        self.ndim: int = array.ndim
-        self.dtype = unpacked_dtype(array.dtype, self._packing)
-        self.chunks: tuple[int, ...] = tuple(map(min, array.chunks, array.shape))
+    array: "zarr.Array[Any]"
+    name: str
+    is_data: bool = False
+    newest: float = math.inf
+    """The last time at which a local file of it was modified, when it was opened."""
+
+    def watched(self, *, is_data: bool) -> "ZarrArray":
+        walk = os.walk(self._folder) if self._folder else ()
+        times = (Path(folder, name).lstat().st_mtime for folder, _, names in walk for name in names)
+        return replace(self, is_data=is_data, newest=max(times, default=math.inf))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.array.ndim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(object) if self.array.dtype.kind == "T" else self.array.dtype
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        return tuple(map(min, self.array.chunks, self.shape))
 
     @property
     def decodes_once(self) -> bool:
-        return self._files is not None and ChunkStreams.hold(self._files, self.shape)
+        return self._files is not None and self._files.can_stream
 
-    def __getitem__(self, region: tuple[slice, ...]) -> Array:
+    def __getitem__(self, region: Region) -> Array:
         (block,) = self.read_each([region])
         return block
 
-    def read_each(self, regions: Sequence[tuple[slice, ...]]) -> Iterator[Array]:
-        with closing(ChunkStreams()) as streams:
-            for region in regions:
-                yield self._read(whole_region(region, self.shape), streams)
+    def read_each(self, regions: Sequence[Region]) -> Iterator[Array]:
+        streams: Streams = {}
+        for region in regions:
+            yield self._read(whole_region(region, self.shape), streams)
 
-    def _read(self, region: tuple[slice, ...], streams: ChunkStreams) -> Array:
-        spans = [range(size)[part] for part, size in zip(region, self.shape, strict=True)]
-        if self._files is not None and all(span.step == 1 for span in spans):
-            block = self._read_files(self._files, spans, streams)
+    def _read(self, region: Region, streams: Streams) -> Array:
+        spans = [range(part.start, part.stop) for part in region]
+        overlaps = list(_overlaps(spans, self._file_shape))
+        if self._files is None:
+            block = self._read_through_zarr(spans, overlaps)
         else:
-            block = self._read_through_zarr(region, spans)
-        return np.asarray(unpack(block, self._packing))
+            block = np.empty([len(span) for span in spans], self._files.dtype)
+            for overlap in overlaps:
+                with self._naming(overlap.index):
+                    self._files.read_into(block, overlap, streams)
+        for index, in_block, _ in overlaps if self.dtype.kind in "biuf" else ():
+            self._check(index, block[*in_block, ...])
+        return np.asarray(block[tuple(slice(None, None, part.step) for part in region)])
 
-    def _read_files(self, files: ChunkFiles, spans: list[range], streams: ChunkStreams) -> Array:
-        block = np.empty([len(span) for span in spans], files.dtype)
-        spare = np.empty(files.shape, files.dtype)  # It takes no memory until it is written.
-        streaming = self.decodes_once
-        for index, in_block, in_chunk in _overlaps(spans, files.shape):
-            target = block[in_block] if in_block else block
-            with self._naming(index):
-                if target.shape == files.shape and target.flags.c_contiguous:
-                    files.read_into(index, target)
-                elif streaming and len(target) < len(spare) and files.path(index).exists():
-                    direct = target.shape[1:] == spare.shape[1:] and target.flags.c_contiguous
-                    lines = target if direct else spare[: len(target)]
-                    last = in_chunk[0].stop == len(spare) or spans[0].stop == self.shape[0]
-                    streams.read_into(files, index, in_chunk[0].start, lines, last=last)
-                    if not direct:
-                        target[...] = lines[:, *in_chunk[1:]]
-                else:
-                    files.read_into(index, spare)
-                    target[...] = spare[in_chunk]
-        return block
+    def _read_through_zarr(self, spans: list[range], overlaps: list[Overlap]) -> Array:
+        with self._contacting():
+            try:
+                block = self.array[tuple(slice(span.start, span.stop) for span in spans)]
+            except _DECODING_ERRORS:
+                for overlap in overlaps:  # zarr does not say which file failed.
+                    with self._naming(overlap.index):
+                        self.array.blocks[overlap.index]
+                raise
+        return np.asarray(block, self.dtype)
 
-    def _read_through_zarr(self, region: tuple[slice, ...], spans: list[range]) -> Array:
-        file_shape = self._array.shards or self._array.chunks
-        indices = [index for index, _, _ in _overlaps(spans, file_shape)]
-        if self._array.shards:
-            self._refuse_empty_shards(indices)
-        try:
-            return np.asarray(self._array[region])
-        except _DECODING_ERRORS:
-            # zarr does not say which file failed, so try them one at a time.
-            for index in indices:
-                with self._naming(index):
-                    self._array.blocks[index]
-            raise
+    def _check(self, index: Index, part: Array) -> None:
+        """zarr reads a chunk that is not there, or an empty shard, as fill values."""
+        key = self._key(index)
+        if self._folder and (path := self._folder / key).exists():
+            if (status := path.lstat()).st_mtime > self.newest:
+                raise changed(self.name)
+            if not status.st_size:
+                raise self._unreadable(index, "the file is empty")
+            return
+        if not (self._is_fill(part.flat[:1]).all() and self._is_fill(part).all()) or self._has(key):
+            return
+        if not self._has(".zarray" if self.array.metadata.zarr_format == 2 else "zarr.json"):
+            raise OutageError(f"{self.name} is gone, or this worker cannot see it; mount it there")
+        if self.is_data and declared_fill(self._fill) is None:
+            if not self._fill_is_common:
+                raise InputError(
+                    f"chunk {key} of {self.name} is absent, and would read as {self._fill}, which "
+                    "other chunks hardly hold; fetch it again, or store it by write_empty_chunks"
+                )
+            warnings.warn(f"absent chunks of {self.name} are read as {self._fill}", stacklevel=1)
 
-    def _refuse_empty_shards(self, indices: list[tuple[int, ...]]) -> None:
-        """A full disk leaves empty files, and zarr reads an empty shard as fill values."""
-        store = self._array.store
-        if isinstance(store, LocalStore):
-            for index in indices:
-                path = store.root / self._array.path / self._array.metadata.encode_chunk_key(index)
-                if path.exists() and path.stat().st_size == 0:
-                    raise self._unreadable(index, "the file is empty")
+    @cached_property
+    def _fill_is_common(self) -> bool:
+        """zarr does not write a chunk of nothing but fill values, as in sparse counts."""
+        grid = [-(-size // step) for size, step in zip(self.shape, self._file_shape, strict=True)]
+        places = np.unique(np.linspace(0, math.prod(grid) - 1, _CHUNKS_SAMPLED).astype(int))
+        indices = [tuple(map(int, np.unravel_index(place, grid))) for place in places]
+        stored = [index for index in indices if self._has(self._key(index))]
+        with self._contacting():
+            shares = (self._is_fill(self.array.blocks[index]).mean() for index in stored)
+            return not stored or any(share >= _COMMON for share in shares)
+
+    @property
+    def _fill(self) -> Any:
+        return self.array.fill_value or 0
+
+    def _is_fill(self, values: Any) -> Any:
+        return np.isnan(values) if self._fill != self._fill else values == self._fill
+
+    def _has(self, key: str) -> bool:
+        with self._contacting():  # The store's `exists` takes a failing server for an absent key.
+            return sync((self.array.store_path / key).get(None, RangeByteRequest(0, 1))) is not None
+
+    def _key(self, index: Index) -> str:
+        return self.array.metadata.encode_chunk_key(index)
+
+    @property
+    def _file_shape(self) -> tuple[int, ...]:
+        return self.array.shards or self.array.chunks
+
+    @cached_property
+    def _files(self) -> ChunkFiles | None:
+        return ChunkFiles.of(self.array)
+
+    @cached_property
+    def _folder(self) -> Path | None:
+        store = self.array.store
+        return store.root / self.array.path if isinstance(store, LocalStore) else None
+
+    def _contacting(self) -> AbstractContextManager[None]:
+        is_remote = isinstance(self.array.store, FsspecStore)
+        return contacting(self.name, worked_before=True) if is_remote else nullcontext()
 
     @contextmanager
-    def _naming(self, index: tuple[int, ...]) -> Iterator[None]:
+    def _naming(self, index: Index) -> Iterator[None]:
         try:
             yield
         except _DECODING_ERRORS as error:
             raise self._unreadable(index, error) from error
 
-    def _unreadable(self, index: tuple[int, ...], error: object) -> InputError:
+    def _unreadable(self, index: Index, error: object) -> InputError:
         return InputError(
-            f"chunk {self._array.metadata.encode_chunk_key(index)} of {self._name} is corrupt, "
-            f"truncated or unreadable ({error}); fetch or write it again"
+            f"chunk {self._key(index)} of {self.name} is corrupt, truncated or unreadable "
+            f"({error}); fetch or write it again"
         )
 
 
-def missing_marker(array: "zarr.Array[Any]") -> Any:
-    """The stored value that means missing, by xarray's conventions, or None."""
-    marker = array.attrs.get("_FillValue")
-    if isinstance(marker, str) and array.dtype.kind == "f":
-        # xarray writes a float as the base64 of a little-endian double.
-        is_base64 = marker.endswith("=")
-        return struct.unpack("<d", base64.b64decode(marker))[0] if is_base64 else float(marker)
-    if marker is None and array.metadata.zarr_format == 2:
-        # Zero is zarr's default fill value, so it says nothing about what is missing.
-        return array.fill_value or None
-    return marker
-
-
-def _overlaps(
-    spans: list[range], chunk_shape: tuple[int, ...]
-) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...], tuple[slice, ...]]]:
-    """Each chunk under a region: its index, and the overlap in the region and in the chunk."""
-
+def _overlaps(spans: list[range], chunk_shape: tuple[int, ...]) -> Iterator[Overlap]:
     def along(span: range, size: int) -> Iterator[tuple[int, slice, slice]]:
         for index in range(span.start // size, span[-1] // size + 1) if span else ():
             origin = index * size
             start, stop = max(span.start, origin), min(span.stop, origin + size)
-            in_region = slice(start - span.start, stop - span.start)
-            yield index, in_region, slice(start - origin, stop - origin)
+            in_block = slice(start - span.start, stop - span.start)
+            yield index, in_block, slice(start - origin, stop - origin)
 
     for parts in itertools.product(*map(along, spans, chunk_shape)):
-        yield tuple(p[0] for p in parts), tuple(p[1] for p in parts), tuple(p[2] for p in parts)
+        yield Overlap(*(tuple(part[item] for part in parts) for item in range(3)))

@@ -1,12 +1,17 @@
 """Writing results."""
 
+import tempfile
 from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
 
+import numpy as np
 import xarray as xr
+from zarr.storage import MemoryStore
 
 from dhmd_dask._version import package_version
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._labels import encode_labels
+from dhmd_dask.io._layout import Layout
 from dhmd_dask.io._marks import COMPLETE, STATUS, VARIABLES, VERSION
 from dhmd_dask.io._paths import Location, Place, shown
 from dhmd_dask.io.write.destination import check_destination
@@ -18,6 +23,31 @@ from dhmd_dask.io.write.zarr import Progress, write_zarr
 def check_output(path: Location, *, overwrite: bool = False, inputs: Iterable[object] = ()) -> None:
     """Refuse an output before any work is done. Of `inputs`, only paths matter."""
     _destination(path, overwrite, inputs)
+
+
+def check_labels(layout: Layout, path: Location) -> None:
+    """Refuse labels that the output's format cannot hold, by storing the first of each."""
+    netcdf = Place.of(path).suffixes[-1:] == [".nc"]
+    first = layout.coords.to_dataset().head(1)
+    first["dhmd_probe"] = layout.dims, np.zeros((1,) * len(layout.dims))
+    try:
+        _require_plain_names(first := encode_labels(first.compute(), netcdf=netcdf))
+        if netcdf:
+            with tempfile.TemporaryDirectory() as folder:
+                first.to_netcdf(Path(folder, "labels.nc"), engine="netcdf4")
+        else:
+            first.to_zarr(MemoryStore(), zarr_format=2)
+    except (ValueError, TypeError, RuntimeError, AttributeError) as error:
+        raise InputError(
+            f"{shown(path)} cannot hold the input's labels ({' '.join(str(error).split())}); "
+            "rename or drop that label"
+        ) from None
+
+
+def _require_plain_names(dataset: xr.Dataset) -> None:
+    for name in map(str, dataset.variables):
+        if "/" in name or "\\" in name or name.startswith("."):
+            raise InputError(f"{name!r} is no name to store, as it has a slash or a leading dot")
 
 
 def write_dataset(
@@ -52,9 +82,8 @@ def write_dataset(
 def marked(dataset: xr.Dataset, stage: Stage, *, netcdf: bool) -> xr.Dataset:
     """The dataset as it is stored, with what made it and the mark that lets a run replace it."""
     dataset = encode_labels(dataset, netcdf=netcdf)
+    _require_plain_names(dataset)
     names = sorted(map(str, dataset.variables))
-    if slashed := [name for name in names if "/" in name]:
-        raise InputError(f"{slashed[0]!r} cannot be stored, as its name has a slash; rename it")
     marks = {STATUS: COMPLETE, VARIABLES: "/".join(names), VERSION: package_version()}
     return dataset.assign_attrs({**marks, **stage.marks})
 

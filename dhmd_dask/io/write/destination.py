@@ -1,12 +1,19 @@
 """Where an output may go: it replaces nothing but an earlier output."""
 
+import json
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._marks import STATUS, UNFINISHED, marks_of
+from dhmd_dask.io._marks import ATTRIBUTES_FILE, ROOT_FILES, STATUS, UNFINISHED, VARIABLES
 from dhmd_dask.io._paths import Location, Place, matches, reaching
+from dhmd_dask.io._remote import RefusedError
+from dhmd_dask.io.read.netcdf import open_groups
+
+_FILE_OF_ARRAY = re.compile(r"[^/]+/(\.zarray|\.zattrs|\.DS_Store|\d+(\.\d+)*|)")
 
 
 def check_destination(location: Location, overwrite: bool, inputs: Iterable[object]) -> Place:
@@ -45,6 +52,36 @@ def check_replaceable(place: Place, overwrite: bool) -> None:
         raise InputError(
             f"{place.shown} exists; choose another name, or pass --overwrite (overwrite=True)"
         )
+
+
+def marks_of(place: Place) -> Mapping[Any, Any]:
+    """The attributes of an output of ours that has gained nothing since; otherwise none."""
+    try:
+        if place.fs.isfile(place.path):
+            with open_groups(place) as groups:
+                attrs = groups["/"].attrs
+                contents = {*map(str, groups["/"].variables), *groups} - {"/"}
+        else:
+            attrs = dict(json.loads((place / ATTRIBUTES_FILE).read() or "{}"))
+            contents = _folder_contents(place) if STATUS in attrs else set()
+    except RefusedError:
+        raise
+    except (ValueError, TypeError):
+        return {}
+    ours = STATUS in attrs and contents <= set(str(attrs.get(VARIABLES)).split("/"))
+    return attrs if ours else {}
+
+
+def stored_summary(path: Location) -> dict[str, Any]:
+    """The attributes that the result had before it was written."""
+    attrs = marks_of(Place.of(path))
+    return {name: value for name, value in attrs.items() if not name.startswith("dhmd_")}
+
+
+def _folder_contents(place: Place) -> set[str]:
+    """Its names, and the path of any deeper file that is no part of a zarr array."""
+    deeper = {name for name in place.files() if "/" in name and not _FILE_OF_ARRAY.fullmatch(name)}
+    return (place.names() | deeper) - {*ROOT_FILES, ".DS_Store"}
 
 
 def _contains(outer: Place, inner: Place) -> bool:

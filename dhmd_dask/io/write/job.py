@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -11,13 +13,25 @@ import locket
 
 from dhmd_dask._version import package_version
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._marks import COMPLETE, JOB, SETTINGS, STAGE_SUFFIX, STATUS, marks_of
-from dhmd_dask.io._paths import PARTIAL_SUFFIX, Location, Place, matches, reaching, shown
-from dhmd_dask.io.write.destination import check_replaceable
-from dhmd_dask.io.write.staging import Stage, stage_of_job
+from dhmd_dask.io._marks import COMPLETE, JOB, SETTINGS, STAGE_SUFFIX, STATUS
+from dhmd_dask.io._paths import (
+    PARTIAL_SUFFIX,
+    Location,
+    Place,
+    changed,
+    matches,
+    reaching,
+    shown,
+    version_of,
+)
+from dhmd_dask.io._remote import RefusedError
+from dhmd_dask.io.write.destination import check_replaceable, marks_of
+from dhmd_dask.io.write.staging import IDENTITY, Stage, stage_of_job
 
-_IDENTITY, _LOCK = "job.json", "lock"
-_SIGNS_OF_CHANGE = ("size", "mtime", "ETag", "etag", "LastModified", "updated")
+_LOCK, _RELEASE = "lock", "the version of dhmd-dask"
+_BEFORE_THE_IDENTITY = rf"{_LOCK}|\.DS_Store|[0-9a-f]{{32}}\{PARTIAL_SUFFIX}"
+_WORK = r"job\.json|new|old|blocks|tmp\w{8}|\d{3,}-.*\.npz"
+_SAMPLED_BYTES = 2**20
 
 
 @contextmanager
@@ -37,15 +51,23 @@ def job(
     public = {name: shown(v) if isinstance(v, str) else v for name, v in settings.items()}
     # Dask takes a key with hyphens and one with underscores for the same.
     sizes = {key.replace("_", "-"): value for key, value in dask.config.get("dhmd", {}).items()}
+    places = [place for given in inputs for place in matches(given)]
+    fingerprints = [_fingerprint(place, destination) for place in places]
     identity = {
-        "the version of dhmd-dask": package_version(),
+        _RELEASE: package_version(),
         **{f"the setting {name}": value for name, value in public.items() if name != "input"},
         "the dhmd section of Dask's configuration": _digest(sizes),
-        "the input": _digest([_fingerprint(place) for given in inputs for place in matches(given)]),
+        "the input": _digest(fingerprints),
     }
     marks = {SETTINGS: json.dumps(public), JOB: _digest(identity)}
-    stage = Stage(destination, destination.extended(STAGE_SUFFIX), marks)
 
+    def check_inputs() -> None:
+        for place, fingerprint in zip(places, fingerprints, strict=True):
+            if _fingerprint(place, destination) != fingerprint:
+                raise changed(place.shown)
+
+    stage = Stage(destination, destination.extended(STAGE_SUFFIX), marks, check_inputs)
+    _refuse_foreign(stage)
     with ExitStack() as stack:
         stage.make()
         _lock(stage, stack)
@@ -63,12 +85,26 @@ def job(
                     _start_afresh(stage, identity)
                 stack.callback(stage_of_job.reset, stage_of_job.set(stage))
                 yield stage
-        except InputError:
-            if not earlier:  # Bad input leaves nothing, but it never costs earlier work.
-                with reaching(destination):
-                    stage.remove()
+        except InputError as error:
+            # Bad input leaves nothing, but neither it nor a lapsed credential costs finished work.
+            if not earlier and not isinstance(error, RefusedError):
+                stage.remove()
             raise
         stage.remove()
+
+
+def _refuse_foreign(stage: Stage) -> None:
+    with reaching(stage.folder):
+        is_ours = not stage.folder.fs.isfile(stage.folder.path)
+    if is_ours:
+        has_identity = stage.read(IDENTITY) == b"" or _RELEASE in _stored_identity(stage)
+        known = f"{_BEFORE_THE_IDENTITY}|{_WORK}" if has_identity else _BEFORE_THE_IDENTITY
+        is_ours = all(re.fullmatch(known, name) for name in stage.folder.names())
+    if not is_ours:
+        raise InputError(
+            f"{stage.folder.shown} is where this job would work, and it holds something that dhmd "
+            "did not write; move it, or choose another output"
+        )
 
 
 def _lock(stage: Stage, stack: ExitStack) -> None:
@@ -80,11 +116,12 @@ def _lock(stage: Stage, stack: ExitStack) -> None:
         raise InputError(
             f"another dhmd is writing {stage.destination.shown}; wait for it, or stop it"
         ) from None
+    stage.restore_old()
 
 
 def _stored_identity(stage: Stage) -> dict[str, Any]:
-    with suppress(ValueError):  # A machine that lost power may leave the file empty.
-        return dict(json.loads(stage.read(_IDENTITY) or "{}"))
+    with suppress(json.JSONDecodeError, UnicodeError, AttributeError):
+        return dict(json.loads(stage.read(IDENTITY) or "{}").items())
     return {}
 
 
@@ -96,9 +133,9 @@ def _carry_on(
             f"{stage.folder.shown} holds an unfinished job; "
             "pass --resume to carry on, or --overwrite to start again"
         )
-    if changed := [key for key in earlier | identity if earlier.get(key) != identity.get(key)]:
+    if differing := [key for key in earlier | identity if earlier.get(key) != identity.get(key)]:
         raise InputError(
-            f"cannot resume, as {changed[0]} has changed since the job in {stage.folder.shown} "
+            f"cannot resume, as {differing[0]} has changed since the job in {stage.folder.shown} "
             "began; restore it, or pass --overwrite instead of --resume to start again"
         )
     for name in stage.folder.names():
@@ -107,18 +144,24 @@ def _carry_on(
 
 
 def _start_afresh(stage: Stage, identity: dict[str, Any]) -> None:
-    with reaching(stage.destination):
-        # The identity goes first, so that a half-cleared stage is never resumed.
-        for name in (_IDENTITY, *stage.folder.names() - {_LOCK}):
-            (stage.folder / name).remove()
-        stage.write(_IDENTITY, json.dumps(identity).encode())
+    stage.write(IDENTITY, b"")  # So that a half-cleared stage is never resumed.
+    for name in stage.folder.names() - {IDENTITY, _LOCK}:
+        (stage.folder / name).remove()
+    stage.write(IDENTITY, json.dumps(identity).encode())
 
 
-def _fingerprint(place: Place) -> str:
-    """From the listing alone: to hash the contents would cost a pass."""
-    with reaching(place):
-        files = place.files().items()
-    return _digest({name: [info.get(key) for key in _SIGNS_OF_CHANGE] for name, info in files})
+def _fingerprint(place: Place, destination: Place) -> str:
+    """From names, sizes and times: to hash the contents would cost a pass."""
+    name = place.address if place.local else place.shown
+    if place.local and destination.local:  # They may be moved together.
+        name = os.path.relpath(name, destination.address)
+    if not place.shown.startswith(("http://", "https://")) or re.search(
+        r"\.zarr(/|$)", place.shown
+    ):
+        return _digest([name, {file: version_of(info) for file, info in place.files().items()}])
+    # A web server may give no time, and only the secret query may tell two files apart.
+    with reaching(place), (place := place.pinned()).open() as stream:
+        return _digest([name, place.version, stream.read(_SAMPLED_BYTES).hex()])
 
 
 def _digest(value: object) -> str:

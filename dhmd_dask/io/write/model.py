@@ -10,7 +10,7 @@ from dhmd_dask.errors import InputError
 from dhmd_dask.io._labels import decode_labels, forget_storage
 from dhmd_dask.io._marks import MARKS
 from dhmd_dask.io._paths import Location, Place, shown
-from dhmd_dask.io.read.formats import open_zarr_node
+from dhmd_dask.io.read.zarr import open_zarr_node
 from dhmd_dask.io.write.dataset import marked
 from dhmd_dask.io.write.destination import check_destination
 from dhmd_dask.io.write.staging import staged

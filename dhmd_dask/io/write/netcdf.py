@@ -9,6 +9,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from dhmd_dask.io._paths import reaching
+from dhmd_dask.io.read.zarr import open_zarr_node
 from dhmd_dask.io.write.staging import Stage
 from dhmd_dask.io.write.zarr import Progress, write_zarr
 
@@ -28,7 +30,7 @@ def write_netcdf(
     blocks = xr.Dataset({name: (v.dims, v.data) for name, v in lazy.items()})
     write_zarr(blocks, store, stage.folder, {}, progress)
     for name, variable in lazy.items():
-        written = da.from_zarr((store / str(name)).address)
+        written = da.from_zarr(open_zarr_node(store / str(name), staged=True))
         # zarr spells out the byte order, which netCDF4 takes for a foreign one. And some releases
         # of xarray store booleans there as bytes.
         dtype = variable.dtype.newbyteorder("=")
@@ -36,11 +38,15 @@ def write_netcdf(
         variable.data = written.map_blocks(partial(np.asarray, dtype=dtype), meta=meta)
         if variable.ndim:
             variable.encoding = {"chunksizes": shapes.get(name, written.chunksize)}
-    with tempfile.TemporaryDirectory(dir=stage.folder.local) as folder:
+    for variable in dataset.variables.values():
+        if variable.chunks is not None and not variable.size:  # Dask cannot store nothing.
+            variable.data = np.empty(variable.shape, variable.dtype)
+    with tempfile.TemporaryDirectory() as folder:
         path = stage.new.local or Path(folder, "new")
         try:
             dataset.to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="sync")
         except RuntimeError as error:  # This is how netCDF4 reports a full disk.
             raise OSError(f"cannot write {stage.destination.shown} ({error})") from error
         if stage.new.local is None:
-            stage.new.fs.put_file(str(path), stage.new.path)
+            with reaching(stage.new):
+                stage.new.fs.put_file(str(path), stage.new.path)

@@ -1,9 +1,8 @@
 """An output is built beside its path, and appears there whole or not at all."""
 
 import json
-import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,6 +18,8 @@ from dhmd_dask.io._marks import (
 from dhmd_dask.io._paths import Place
 from dhmd_dask.io.write.destination import check_replaceable
 
+IDENTITY = "job.json"
+
 
 @dataclass
 class Stage:
@@ -26,6 +27,7 @@ class Stage:
     folder: Place
     marks: Mapping[str, str] = field(default_factory=dict)
     """Attributes for the output."""
+    check_inputs: Callable[[], None] = lambda: None
     _made: list[Path] = field(default_factory=list)
 
     @property
@@ -36,7 +38,6 @@ class Stage:
         if self.folder.local:
             self._made = [parent for parent in self.folder.local.parents if not parent.exists()]
             self.folder.make_folder()
-            self._restore_old()
 
     def read(self, name: str) -> bytes | None:
         return (self.folder / name).read()
@@ -45,7 +46,9 @@ class Stage:
         (self.folder / name).write(content, self.folder)
 
     def publish(self, overwrite: bool) -> None:
-        check_replaceable(self.destination, overwrite)  # Much can change during a long write.
+        # Much can change during a long job.
+        self.check_inputs()
+        check_replaceable(self.destination, overwrite)
         new, path = self.new.local, self.destination.local
         if new is None or path is None:
             self._copy_into_place()
@@ -55,22 +58,23 @@ class Stage:
                 path.rename(new.with_name("old"))
             new.replace(path)
         finally:
-            self._restore_old()
+            self.restore_old()
 
     def remove(self) -> None:
         folder = self.folder.local
         if folder is None:
+            # The identity goes last, so that what an interruption leaves is still known as ours.
+            self.folder.for_each(self.folder.fs.rm_file, self.folder.files().keys() - {IDENTITY})
             self.folder.remove()
             return
         # Tasks may still be running after a failure. The rename takes their folder away at once.
-        removed = folder.with_suffix(f".removed{STAGE_SUFFIX}")
-        shutil.rmtree(removed, ignore_errors=True)
-        shutil.rmtree(folder.rename(removed))
+        Place.of(folder.rename(_unique_stage(self.destination).address)).remove()
         with suppress(OSError):  # A folder that we made stays if anything is in it.
             for parent in self._made:
                 parent.rmdir()
 
-    def _restore_old(self) -> None:
+    def restore_old(self) -> None:
+        """Put back an output that was moved aside for a new one that never came."""
         old = Path((self.folder / "old").address)
         if old.exists() and not self.destination.exists():
             old.rename(self.destination.address)
@@ -78,18 +82,26 @@ class Stage:
     def _copy_into_place(self) -> None:
         """Object stores cannot rename. The path is marked unfinished until its last object."""
         new, place, fs = self.new, self.destination, self.destination.fs
-        names = set(new.files())
+        names, source, target = set(new.files()), new.path, place.path
+
+        def copy(path: str) -> None:
+            fs.cp_file(path, target + path.removeprefix(source))
+
         if names == {""}:  # It is one file.
-            fs.cp_file(new.path, place.path)
+            new.for_each(copy, names)
             return
         variables = json.loads((new / ATTRIBUTES_FILE).read() or "{}")[VARIABLES].split("/")
         mark = unfinished_mark({*variables, *place.names()})
         (place / ATTRIBUTES_FILE).write(mark, self.folder)
         old = set(place.files()) - {ATTRIBUTES_FILE}
         for group in reversed(_in_order_of_writing(old)):
-            fs.rm([f"{place.path}/{name}" for name in group])
+            place.for_each(fs.rm_file, group)
         for group in _in_order_of_writing(names):
-            fs.copy(*([f"{root.path}/{name}" for name in group] for root in (new, place)))
+            new.for_each(copy, group)
+
+
+def _unique_stage(destination: Place) -> Place:
+    return destination.extended(f".{uuid.uuid4().hex[:8]}{STAGE_SUFFIX}")
 
 
 def _in_order_of_writing(names: set[str]) -> list[list[str]]:
@@ -111,7 +123,7 @@ def staged(destination: Place, overwrite: bool) -> Iterator[Stage]:
         yield kept
         kept.publish(overwrite)
         return
-    stage = Stage(destination, destination.extended(f".{uuid.uuid4().hex[:8]}{STAGE_SUFFIX}"))
+    stage = Stage(destination, _unique_stage(destination))
     stage.make()
     try:
         yield stage

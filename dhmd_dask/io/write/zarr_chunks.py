@@ -47,14 +47,15 @@ class ChunkWriter:
     chunk_shape: tuple[int, ...]
     dtype: np.dtype[Any]
     compressor: Any
+    order: Any
 
     @classmethod
     def of(cls, folder: Place, scratch: Place, zarray: bytes) -> Self:
-        """From the `.zarray` document of format 2, for C order, no filters and dots in keys."""
+        """From the `.zarray` document of format 2, for no filters and dots in keys."""
         stored = json.loads(zarray)
         compressor = stored["compressor"] and numcodecs.get_codec(stored["compressor"])
         shapes = tuple(stored["shape"]), tuple(stored["chunks"])
-        return cls(folder, scratch, *shapes, np.dtype(stored["dtype"]), compressor)
+        return cls(folder, scratch, *shapes, np.dtype(stored["dtype"]), compressor, stored["order"])
 
     def remaining(self, array: da.Array) -> list[da.Array]:
         """An array, or none, with a task for each block that the folder does not yet hold."""
@@ -114,6 +115,7 @@ class ChunkWriter:
             if chunk.shape != shape:
                 padding = zip(shape, chunk.shape, strict=True)
                 chunk = np.pad(chunk, [(0, full - size) for full, size in padding])
+            chunk = chunk.ravel(self.order)  # zarr's own configuration chooses it.
             encoded = chunk.data if compressor is None else compressor.encode(chunk)
             (self.folder / key).write(encoded, self.scratch)
         return np.ones((1,) * block.ndim, bool)
