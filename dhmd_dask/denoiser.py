@@ -208,6 +208,7 @@ class Denoiser:
 
     def _fit(self, problem: Problem) -> tuple[Problem, solve.Readout]:
         """Returns what it takes to denoise the same data."""
+        problem.layout.refuse_names(_result.DESCRIPTIONS)
         with reporting(self.progress) as progress:
             outcome = fitted(problem, self._options, progress)
         labelled = _result.feature_variables(problem, outcome.learned)
@@ -216,6 +217,7 @@ class Denoiser:
 
     def _new_samples(self, data: Any, inputs: Inputs) -> tuple[Problem, solve.Readout]:
         problem = Problem.of(data, inputs, self._fitted.features["column_mean"])
+        problem.layout.refuse_names(_result.DESCRIPTIONS)
         if problem.survey.area is not None:
             raise InputError("area shapes the modes of a fit; leave it out for new samples")
         if self._fitted.options.normalize:
@@ -225,7 +227,7 @@ class Denoiser:
         return problem, learned.readout_for_new_samples(covariance, stated=problem.stated)
 
     def _assemble(self, problem: Problem, readout: solve.Readout) -> xr.Dataset:
-        return _result.assemble(problem, readout, self._fitted)
+        return problem.in_given_order(_result.assemble(problem, readout, self._fitted))
 
 
 class NotFittedError(InputError, AttributeError):
