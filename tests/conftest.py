@@ -1,9 +1,12 @@
+import http.server
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from contextlib import suppress
@@ -132,3 +135,40 @@ def s3(tmp_path_factory, free_port, wait_until):
                 server.kill()
                 # A cached client would carry this endpoint over to the next module's server.
                 fsspec.get_filesystem_class("s3").clear_instance_cache()
+
+
+class _WebHandler(http.server.BaseHTTPRequestHandler):
+    """Serves byte ranges of files, with no ETag and no time, like a bare download script."""
+
+    def do_GET(self):
+        server, path = self.server, self.server.folder / self.path.partition("?")[0][1:]
+        if status := server.failure(self) or (None if path.is_file() else 404):
+            return self.send_error(status)
+        content = path.read_bytes()
+        span = server.ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        content = content[int(span[1]) : int(span[2]) + 1] if span else content
+        self.send_response(206 if span else 200)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        if self.command == "GET":
+            server.sent += len(content)
+            with suppress(OSError):
+                self.wfile.write(content)
+        return None
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        """Standard error is for the command under test."""
+
+
+@pytest.fixture
+def web(tmp_path, monkeypatch):
+    """A server of the test's folder at `url`. Set `failure` to give a status for a request."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _WebHandler) as server:
+        server.folder, server.url = tmp_path, f"http://127.0.0.1:{server.server_port}"
+        server.failure, server.ranges, server.sent = lambda request: None, True, 0
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -44,7 +44,8 @@ def local_path(location: Location) -> Path | None:
 def shown(location: Location) -> str:
     """The location for a message: a URL loses its credentials and its query."""
     text = os.fspath(location)
-    return without_credentials(re.sub(r"\s", "%20", text)) if "://" in text else text
+    is_remote = "://" in text and not text.startswith("file://")
+    return without_credentials(re.sub(r"\s", "%20", text)) if is_remote else text
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,10 @@ def _failure(url: str, error: BaseException, worked_before: bool) -> Exception:
 
 
 class RangeReader(io.RawIOBase):
-    """A remote file that remembers an outage, which a parser would take for a damaged file."""
+    """A remote file that ends at an outage, which its owner must then raise.
+
+    A parser would take the exception for damage, and one that passes through h5py crashes it.
+    """
 
     def __init__(self, url: str, size: int | None, fetch: Callable[..., bytes]) -> None:
         self.outage: OutageError | None = None
@@ -72,14 +75,14 @@ class RangeReader(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         start, stop = self._position, min(self._position + len(buffer), self._size)
-        if start >= stop:
+        if start >= stop or self.outage:
             return 0
         try:
             with contacting(self._url, worked_before=True):
                 content = self._whole or self._fetch(start=start, end=stop)
         except OutageError as outage:
             self.outage = outage
-            raise
+            return 0
         if len(content) > stop - start:  # Simple servers ignore the range.
             self._whole, content = content, content[start:stop]
         buffer[: len(content)] = content

@@ -31,7 +31,7 @@ _NUMBER_WITH_UNIT = re.compile(
     r"[-+(<>']?[$€£¥]?\s?[-+]?[0-9][0-9.,]*(-|\)|\s?[%$€£¥°].*|\s[^0-9]+)?"
 )
 _LABEL_NAME = re.compile(
-    r"(|time|timestamp|date|datetime|year|month|day|hour|minute|second|id|index|name|sample"
+    r"|(time|timestamp|date|datetime|year|month|day|hour|minute|second|id|index|name|sample"
     r"|unnamed: 0)\s*([(\[].*)?",
     re.IGNORECASE,
 )

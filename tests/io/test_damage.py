@@ -1,0 +1,141 @@
+"""Damaged, absent or changed input is noticed, and an outage is not taken for damage."""
+
+import os
+import pickle
+import shutil
+import traceback
+
+import h5py
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zarr
+from astropy.io import fits
+from numpy.testing import assert_array_equal
+
+from dhmd_dask.errors import InputError, without_credentials
+from dhmd_dask.io import open_survey
+
+MATRIX = np.random.default_rng(0).normal(size=(40, 7))
+LABELLED = xr.DataArray(MATRIX, dims=("t", "x"), name="v")
+
+
+def write_hdf5(path):
+    with h5py.File(path, "w") as file:
+        file["v"] = MATRIX
+
+
+WRITERS = {
+    "a.npy": lambda path: np.save(path, MATRIX),
+    "a.fits": lambda path: fits.writeto(path, MATRIX),
+    "a.fits.gz": lambda path: fits.writeto(path, MATRIX),
+    "a.h5": write_hdf5,
+    "four.nc": LABELLED.to_netcdf,
+    "three.nc": lambda path: LABELLED.to_netcdf(path, format="NETCDF3_64BIT"),
+    "a.parquet": pd.DataFrame(MATRIX).add_prefix("s").to_parquet,
+    "a.zarr": lambda path: LABELLED.to_zarr(path, zarr_format=2),
+}
+
+
+@pytest.mark.parametrize("kind", ["CLASSIC", "64BIT_OFFSET", "64BIT_DATA"])
+@pytest.mark.parametrize(("length", "names"), [(40, "v"), (None, "v"), (None, "tv")])
+def test_classic_netcdf_is_read_whole_and_refused_short(tmp_path, web, kind, length, names):
+    path, stored = tmp_path / "a.nc", (100 * MATRIX).astype("i2")
+    with netCDF4.Dataset(path, "w", format=f"NETCDF3_{kind}") as file:
+        file.createDimension("t", length), file.createDimension("x", 7)
+        if "t" in names:
+            file.createVariable("t", "f8", "t")[:] = np.arange(40) / 2
+        file.createVariable("v", "i2", ("t", "x"))[:] = stored
+        file["v"].units = "K"
+    for location in (path, f"{web.url}/a.nc"):
+        survey = open_survey(location)
+        assert_array_equal(survey.values[3:, 2:5], stored[3:, 2:5])
+        assert survey.layout.attrs == {"units": "K"}
+        assert "t" not in names or survey.layout.coords["t"][-1] == 19.5
+    os.truncate(path, path.stat().st_size - 4)
+    for location in (path, f"{web.url}/a.nc"):
+        with pytest.raises(InputError, match=r"a\.nc is cut short"):
+            open_survey(location)
+
+
+def test_rows_of_a_remote_classic_file_cost_only_their_bytes(tmp_path, web):
+    big = xr.DataArray(np.ones((4000, 1000), "f4"), name="v")
+    big.to_netcdf(tmp_path / "a.nc", format="NETCDF3_64BIT")
+    assert_array_equal(open_survey(f"{web.url}/a.nc").values[2000:2002, :], big[:2])
+    assert web.sent < big.nbytes / 4
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_input_that_changes_after_it_was_opened(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    values = open_survey(tmp_path / name).values
+    file = tmp_path / name / "v" / "0.0" if name == "a.zarr" else tmp_path / name
+    os.utime(file, (0, file.stat().st_mtime + 5))
+    with pytest.raises(InputError, match=f"{name}.* was changed"):
+        values[:, :]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_outage_is_no_damage_and_shows_no_secret(tmp_path, web, name):
+    WRITERS[name](tmp_path / name)
+    url = f"{web.url}/{name}".replace("//", "//me:hush@") + ("?sig=hush" * (name != "a.zarr"))
+    survey = open_survey(url)
+    assert "hush" not in repr(survey)
+    for status in (503, 403):
+        web.failure = lambda request, status=status: status if request.command == "GET" else None
+        with pytest.raises(ConnectionError, match=f"{name}.*HTTP {status}") as outage:
+            survey.values[:, :]
+        assert "hush" not in "".join(traceback.format_exception(outage.value))
+        assert b"hush" not in pickle.dumps(outage.value)
+    web.failure = lambda request: 503
+    with pytest.raises(ConnectionError, match="HTTP 503"):
+        open_survey(url)
+    web.failure, web.ranges = lambda request: None, False
+    assert_array_equal(survey.values[5:, 1:], MATRIX[5:, 1:])
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        ("see https://me:hush@host/a.nc?sig=hush now", "see https://host/a.nc now"),
+        ("https://me:hu/s?h@host/a.nc", "https://host/a.nc"),
+        ("https://hush@host:80/a.nc?user=me@hush", "https://host:80/a.nc"),
+        ("s3://bucket/run@2/a.nc", "s3://bucket/run@2/a.nc"),
+        ("http://host:9000/run@2/a.nc", "http://host:9000/run@2/a.nc"),
+    ],
+)
+def test_urls_lose_their_secrets_and_nothing_else(text, public):
+    assert without_credentials(text) == public
+
+
+@pytest.mark.parametrize("storage", [{}, {"shards": (10, 7)}, {"fill_value": np.nan}])
+def test_store_that_a_worker_cannot_see(tmp_path, monkeypatch, storage):
+    monkeypatch.chdir(tmp_path)
+    values = open_survey(zarr.create_array("a.zarr", data=MATRIX, chunks=(5, 7), **storage)).values
+    monkeypatch.chdir(tmp_path.parent)
+    assert_array_equal(pickle.loads(pickle.dumps(values))[:, :], MATRIX)
+    shutil.rmtree(tmp_path / "a.zarr")
+    with pytest.raises(OSError, match="cannot see it"):
+        values[:, :]
+
+
+@pytest.mark.parametrize("storage", [{}, {"shards": (10, 7)}])
+def test_lost_chunk_is_named(tmp_path, web, storage):
+    zarr.create_array(tmp_path / "a.zarr", data=MATRIX, chunks=(5, 7), **storage)
+    (tmp_path / "a.zarr" / "c" / "2" / "0").unlink()
+    for location in (tmp_path / "a.zarr", f"{web.url}/a.zarr"):
+        with pytest.raises(InputError, match=r"chunk c/2/0 of .* is absent"):
+            open_survey(location).values[:, :]
+
+
+def test_chunks_that_zarr_left_out_for_being_zero(tmp_path):
+    counts, ivar = np.random.default_rng(0).poisson(1, MATRIX.shape), np.ones(MATRIX.shape)
+    counts[10:20] = ivar[10:20] = 0
+    for name, array in {"counts": counts, "ivar": ivar}.items():
+        zarr.create_array(tmp_path, name=name, data=array, chunks=(10, 7))
+    survey = open_survey(tmp_path, ivar="ivar")
+    assert_array_equal(survey.ivar[:, :], ivar)
+    with pytest.warns(UserWarning, match="absent chunks of .*counts are read as 0"):
+        assert_array_equal(survey.values[:, :], counts)
