@@ -72,6 +72,8 @@ def encode_labels(dataset: xr.Dataset, *, netcdf: bool) -> xr.Dataset:
     )
     for variable in dataset.variables.values():
         variable.attrs = _storable_attrs(variable.attrs, netcdf)
+        if variable.dtype.kind in "mM":  # xarray chooses these anew.
+            variable.attrs.pop("units", None), variable.attrs.pop("calendar", None)
         if str(variable.attrs.get("bounds")) not in dataset.variables:
             variable.attrs.pop("bounds", None)
         if not all(name in dataset.variables for name in mapping_names(variable.attrs)):

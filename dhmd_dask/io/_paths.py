@@ -6,6 +6,7 @@ import io
 import os
 import re
 import shutil
+import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -38,7 +39,8 @@ def local_path(location: Location) -> Path | None:
     text = os.fspath(location)
     if text.startswith("file://"):
         text = unquote(text.removeprefix("file://").removeprefix("localhost"))
-    return None if "://" in text else Path(text).expanduser().resolve()
+    # Path.expanduser fails on a name such as ~a.csv.
+    return None if "://" in text else Path(os.path.expanduser(text)).resolve()  # noqa: PTH111
 
 
 def shown(location: Location) -> str:
@@ -101,6 +103,12 @@ class Place:
     def exists(self) -> bool:
         return bool(self.fs.exists(self.path))
 
+    def is_folder(self) -> bool:
+        if self.shown.startswith(("http://", "https://")):  # A web server does not tell.
+            return ".zarr/" in f"{self.shown.lower()}/"
+        with reaching(self):
+            return bool(self.fs.isdir(self.path))
+
     def pinned(self) -> "Place":
         """The file as it is now, for `require_unchanged`."""
         with reaching(self, worked_before=self.version is not None):
@@ -120,6 +128,10 @@ class Place:
         try:
             with io.BufferedReader(remote or io.FileIO(self.address), _REQUEST_BYTES) as stream:
                 yield gzip.GzipFile(fileobj=stream) if self.suffixes[-1:] == [".gz"] else stream
+        except Exception as error:
+            # If h5py's frames still hold a stream that it failed to open, it crashes at the exit.
+            traceback.clear_frames(error.__traceback__)
+            raise
         finally:
             if remote and remote.outage:
                 raise remote.outage from None

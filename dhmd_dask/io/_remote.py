@@ -53,10 +53,7 @@ def _failure(url: str, error: BaseException, worked_before: bool) -> Exception:
 
 
 class RangeReader(io.RawIOBase):
-    """A remote file that ends at an outage, which its owner must then raise.
-
-    A parser would take the exception for damage, and one that passes through h5py crashes it.
-    """
+    """A remote file that ends at an outage. Its owner raises that, as a parser might hide it."""
 
     def __init__(self, url: str, size: int | None, fetch: Callable[..., bytes]) -> None:
         self.outage: OutageError | None = None

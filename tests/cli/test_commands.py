@@ -140,7 +140,8 @@ def test_bad_input_found_by_a_worker_is_as_quiet(dhmd_process, truth, tmp_path, 
 @pytest.mark.skipif(not REAL_DATA.exists(), reason="the real data sets are not on this machine")
 def test_land_stays_missing_in_a_published_file(dhmd):
     assert dhmd(f"denoise {REAL_DATA / 'ostia_monthly.nc'} out.nc --max-components 4")[0] == 0
-    raw = xr.load_dataset(REAL_DATA / "ostia_monthly.nc")["surface_temperature"]
+    raw = xr.load_dataset(REAL_DATA / "ostia_monthly.nc").set_coords("latitude_longitude")
+    raw = raw["surface_temperature"]
     denoised = xr.load_dataset("out.nc")["denoised"]
     xr.testing.assert_equal(denoised.isnull(), raw.isnull())
     assert denoised.attrs["units"] == "K"
@@ -180,13 +181,17 @@ def test_model_keeps_its_labels_in_a_new_process(dhmd, dhmd_process, truth):
     data = data.assign_coords(installed=("feature", days))
     write_dataset(data, "labelled.zarr")
     write_dataset(data.isel(feature=slice(None, None, -1)), "reversed.zarr")
+    write_dataset(data.assign_coords(installed=("feature", days.shift(1, "D"))), "moved.zarr")
     assert dhmd("fit labelled.zarr model.zarr")[0] == 0
     assert dhmd_process("denoise labelled.zarr out.zarr --model model.zarr")[0] == 0
     xr.testing.assert_equal(
         xr.load_dataset("out.zarr")["column_mean"].coords.to_dataset(),
         data.reset_index("feature").coords.to_dataset(),
     )
-    status, _, err = dhmd("denoise reversed.zarr other.zarr --model model.zarr")
+    assert dhmd("denoise reversed.zarr back.zarr --model model.zarr")[0] == 0
+    back = xr.load_dataset("back.zarr").isel(feature=slice(None, None, -1))
+    xr.testing.assert_allclose(back, xr.load_dataset("out.zarr"))
+    status, _, err = dhmd("denoise moved.zarr other.zarr --model model.zarr")
     assert status == 2
     assert "differs from the one the model was fitted on" in err
 

@@ -146,6 +146,19 @@ def test_one_wrong_letter_is_found_anywhere_in_a_long_cell(read, varied, positio
         read("\n".join(map(",".join, rows)))
 
 
+def test_identifiers_and_odd_names_are_kept_as_written(read):
+    survey = read("id,name,[OIII],b\n007,NA,4,5\n12345678901234567891,-,1,9\n")
+    assert list(survey.layout.coords["feature"].values) == ["[OIII]", "b"]
+    assert list(survey.layout.coords["id"].values) == ["007", "12345678901234567891"]
+    assert list(survey.layout.coords["name"].values) == ["NA", "-"]
+
+
+def test_column_of_gaps_stays_and_an_empty_one_goes(read):
+    assert_array_equal(
+        read("4,nan,5,\n1,nan,9,\n", header=False).values, [[4, np.nan, 5], [1, np.nan, 9]]
+    )
+
+
 def test_numbers_beyond_the_range_of_floats(read):
     values = read("a,b\n1e999,-Infinity\n1e-999,+INF\n").values
     assert_array_equal(values, [[np.inf, -np.inf], [0, np.inf]])

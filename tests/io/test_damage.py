@@ -9,6 +9,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import xarray as xr
 import zarr
@@ -58,6 +59,13 @@ def test_classic_netcdf_is_read_whole_and_refused_short(tmp_path, web, kind, len
     for location in (path, f"{web.url}/a.nc"):
         with pytest.raises(InputError, match=r"a\.nc is cut short"):
             open_survey(location)
+
+
+def test_netcdf_file_is_not_held_open(tmp_path):
+    LABELLED.assign_coords(x=list("abcdefg")).to_netcdf(tmp_path / "a.nc")
+    survey = open_survey(tmp_path / "a.nc")
+    assert_array_equal(survey.values[:, :], MATRIX)
+    assert str(tmp_path / "a.nc") not in [file.path for file in psutil.Process().open_files()]
 
 
 def test_rows_of_a_remote_classic_file_cost_only_their_bytes(tmp_path, web):

@@ -12,6 +12,7 @@ from astropy.nddata import CCDData, NDData
 from astropy.utils.masked import Masked
 from numpy.testing import assert_allclose, assert_array_equal
 
+from dhmd_dask.errors import InputError
 from dhmd_dask.io import open_survey
 
 RNG = np.random.default_rng(0)
@@ -95,6 +96,12 @@ def test_bytes_have_no_default_fill_and_wide_flags_keep_every_bit(tmp_path):
     assert_array_equal(
         read(tmp_path / "a.nc", mask="q", mask_bits=[0]), np.where(GAPS, np.nan, 255)
     )
+
+
+def test_scale_given_as_text():
+    assert_array_equal(read(xr.DataArray(COUNTS, attrs={"scale_factor": "0.5"})), COUNTS / 2)
+    with pytest.raises(InputError, match="scale_factor is 'n/a'"):
+        read(xr.DataArray(COUNTS, attrs={"scale_factor": "n/a"}))
 
 
 def test_valid_range_does_not_outlive_arithmetic(tmp_path):

@@ -79,6 +79,12 @@ def test_joined_files_are_matched_by_labels_that_are_no_index(tmp_path):
         open_survey(f"{tmp_path}/*.nc")
 
 
+def test_tables_join_in_the_order_of_their_dates(tmp_path):
+    TABLE[:5].to_csv(tmp_path / "january.csv")
+    TABLE[5:][list("dcba")].to_csv(tmp_path / "february.csv")
+    assert_array_equal(labelled(f"{tmp_path}/*.csv").sortby("feature"), TABLE)
+
+
 def test_tables_join_by_columns_only_on_the_same_dates(tmp_path):
     TABLE[["a", "b"]].to_csv(tmp_path / "1.csv")
     TABLE[["c", "d"]].to_csv(tmp_path / "2.csv")
@@ -157,9 +163,16 @@ def test_dataframe_acts_as_its_csv(tmp_path, convert):
 
 def test_dataframe_keeps_its_index_and_columns():
     pairs = pd.MultiIndex.from_product([["u", "v"], [1, 2]], names=["site", "probe"])
-    for table in (TABLE, TABLE.set_axis(pairs, axis=1), TABLE.set_axis([0.5, 1, 2, 3], axis=1)):
+    for table in (
+        TABLE.assign(time=DAYS),
+        TABLE.set_axis(pairs, axis=1),
+        TABLE.set_axis([0.5, 1, 2, 3], axis=1),
+    ):
         back = labelled(table).to_pandas()
-        assert (list(back.index), list(back.columns)) == (list(table.index), list(table.columns))
+        assert (list(back.index), list(back.columns)) == (
+            list(table.index),
+            list(table.columns[:4]),
+        )
 
 
 @both_formats
@@ -257,7 +270,9 @@ def test_label_that_the_output_cannot_hold_is_refused_unread(label, name):
 
 def test_sky_coordinates_keep_their_distortion(tmp_path):
     header = fits.Header({"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "CRVAL1": 10})
-    header.update(CRPIX1=1, CRPIX2=1, CD1_1=-1e-3, CD2_2=1e-3, A_ORDER=2, B_ORDER=2, A_0_2=0.01, B_2_0=0.02)
+    header.update(
+        CRPIX1=1, CRPIX2=1, CD1_1=-1e-3, CD2_2=1e-3, A_ORDER=2, B_ORDER=2, A_0_2=0.01, B_2_0=0.02
+    )
     for day in (1, 2):
         header["DATE-OBS"] = f"2024-01-0{day}T00:00:00"
         fits.writeto(tmp_path / f"{day}.fits", MATRIX, header)
@@ -266,7 +281,10 @@ def test_sky_coordinates_keep_their_distortion(tmp_path):
     assert_array_equal(labelled(f"{tmp_path}/*.fits")["time"], DAYS[:2])
 
 
-@pytest.mark.parametrize(("unit", "standard"), [("nm", "nm"), ("micron", "um"), ("ANGSTROMS", "Angstrom"), ("channels", "channels")])
+@pytest.mark.parametrize(
+    ("unit", "standard"),
+    [("nm", "nm"), ("micron", "um"), ("ANGSTROMS", "Angstrom"), ("channels", "channels")],
+)
 @pytest.mark.parametrize("kind", ["WAVE", "LINEAR"])
 def test_spectral_axis_in_any_unit(tmp_path, kind, unit, standard):
     cards = {"CTYPE1": kind, "CUNIT1": unit, "CRVAL1": 2, "CRPIX1": 1, "CDELT1": 0.5}

@@ -72,7 +72,8 @@ def test_model_of_a_table_takes_its_csv_its_frame_and_its_values(tmp_path, colum
     expected = model.transform(table).values
     for data in (tmp_path / "a.csv", table.iloc[:, ::-1], MATRIX):
         assert_allclose(model.transform(data, header=True), expected)
-    assert_allclose(model.transform(MATRIX[0]), expected[:1])
+    for one in (MATRIX[0], table.iloc[0].iloc[::-1]):
+        assert_allclose(model.transform(one), expected[:1])
 
 
 def test_label_named_like_a_result_is_refused_before_the_fit():

@@ -77,13 +77,11 @@ def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
     # pandas converts the columns of plain numbers. Only the others are looked at cell by cell.
     frame = body.parse(decimal=mark, na_values=_USUAL_GAPS, **_EXACT)
     others = {*named, *(c for c, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf")}
+    others |= set(frame.columns[frame.count() == 0])
     parsed = body.parse(usecols=sorted(others), dtype=object, na_filter=False) if others else {}
-    text = {column: [cell.strip() for cell in cells] for column, cells in parsed.items()}
+    text = {column: list(map(str.strip, cells.tolist())) for column, cells in parsed.items()}
     # Spreadsheets save empty columns beside a table.
-    empty = [c for c, name in enumerate(names) if not (name and header) and frame[c].isna().all()]
-    used = sorted(
-        set(frame.columns) - {*empty} - {c for c in text if not (names[c] or any(text[c]))}
-    )
+    used = [c for c, name in enumerate(names) if c not in text or any(text[c]) or (header and name)]
     if unnamed := [column for column in used[1:] if not names[column]]:
         raise table.refusal(0, unnamed[0], "names no column; name it, or remove the lines above")
     options.check_names([names[column] for column in used], place.shown)
@@ -184,7 +182,7 @@ def _label(cells: list[str], mark: str) -> Any:
         for cell in cells
     ):
         return text_as_numbers(cells, mark, str)
-    if any(cells) and all(re.match("[0-9]{4}-[0-9]{2}|$", cell) for cell in cells):
+    if any(cells) and all(map(re.compile("[0-9]{4}-[0-9]{2}|$").match, cells)):
         with suppress(ValueError):
             return pd.to_datetime(cells, format="ISO8601", utc=True).tz_localize(None)
     return np.array(cells, object)

@@ -105,8 +105,8 @@ class RawLines:
 
 
 def require_length(place: Place, length: int) -> None:
-    """`place` is pinned."""
-    if place.version and (size := place.version[0]) is not None and size < length:
+    size = place.version[0] if place.version and place.suffixes[-1:] != [".gz"] else None
+    if size is not None and size < length:
         raise InputError(
             f"{place.shown} is cut short: it has {size:,} bytes, and its header describes "
             f"{length:,}; fetch or write it again"

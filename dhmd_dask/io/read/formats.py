@@ -40,6 +40,8 @@ def open_catalogue(data: Any, table: TableOptions, var: str | None = None) -> Ca
         return dataset_catalogue(data)
     if isinstance(data, xr.DataArray):
         return array_catalogue(data)
+    if isinstance(data, pd.Series):  # One new sample.
+        return frame_catalogue(data.to_frame().T.infer_objects(), table)
     if isinstance(data, pd.DataFrame):
         return frame_catalogue(data, table)
     if is_instance(data, "astropy.table", "Table"):
@@ -57,11 +59,10 @@ def _open_place(place: Place, table: TableOptions) -> Catalogue:
         raise InputError(f"{place.shown} does not exist; check the path")
     refuse_unfinished({}, place.shown, place.address)
     with reaching(place):
-        is_web = place.shown.startswith(("http://", "https://"))  # It lists no folders.
         if place.suffixes[-1:] != [".zarr"]:
-            if ".zarr/" not in place.shown if is_web else not place.fs.isdir(place.path):
+            if not place.is_folder():
                 return _open_file(place.pinned(), table)
-            if not (is_web or place.names() & _ZARR_ROOTS):
+            if ".zarr/" not in place.shown and not place.names() & _ZARR_ROOTS:
                 parts = parquet_parts(place)
                 if parts and all(part.endswith((".parquet", ".pq", ".parq")) for part in parts):
                     return parquet_catalogue(place, table, parts)

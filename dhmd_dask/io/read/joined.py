@@ -140,8 +140,11 @@ def _is_time(coordinate: xr.DataArray) -> bool:
 
 
 def _file_order(sources: dict[str, Source], dim: Hashable) -> list[str]:
-    """By the first label along `dim`, falling if the labels fall; without labels, as given."""
-    labels = [np.ravel(s.coords[dim]) if dim in s.coords else np.empty(0) for s in sources.values()]
+    """By the first label or time along `dim`, falling if those fall; without any, as given."""
+    coords = next(iter(sources.values())).coords
+    times = (name for name, c in coords.items() if c.dims == (dim,) and _is_time(c))
+    key = dim if dim in coords else next(times, dim)
+    labels = [np.ravel(source.coords.get(key, ())) for source in sources.values()]
     if not all(one.size and not isinstance(one[0], str) for one in labels):
         return list(sources)
     falling = all(one[0] > one[-1] for one in labels)
@@ -188,36 +191,25 @@ def _units(source: Source, dim: Hashable) -> tuple[Any, Any]:
 
 def _coords(sources: Sequence[Source], axis: int) -> xr.Coordinates:
     """Those along the join are joined. A scalar that differs becomes one of them."""
-    first, dim = sources[0].coords.to_dataset(), sources[0].named_dims[axis]
-    along = [name for name in first.coords if dim in first[name].dims]
-    for name in [name for name in first.coords if not first[name].ndim]:
-        scalars = [source.coords[name].variable for source in sources]
-        if not all(scalar.equals(scalars[0]) for scalar in scalars):
-            along.append(name)
-        elif any(
-            scalar.attrs.get("header") != scalars[0].attrs.get("header") for scalar in scalars
-        ):
-            first = first.drop_vars([name])  # One image's world coordinates are wrong for another.
-    if not along:
-        return first.coords
-    pieces = []
-    for source in sources:
-        own = source.coords.to_dataset()
-        size = {dim: source.values.shape[axis]}
-        spread = {n: own[n].variable.set_dims(size) for n in along if not own[n].ndim}
-        pieces.append(own.drop_vars(set(own.coords) - set(along)).assign_coords(spread))
+    dim, first = sources[0].named_dims[axis], sources[0].coords
+    across = [name for name in first if first[name].ndim and dim not in first[name].dims]
+    # A variable along the join gives each file its length there, labelled or not.
+    pieces = [
+        xr.Dataset({"": (dim, np.empty(source.values.shape[axis]))}, source.coords).drop_vars(
+            across
+        )
+        for source in sources
+    ]
     joined = xr.concat(
-        pieces,
-        dim,
-        "all",
-        coords="minimal",
-        compat="override",
-        join="override",
-        combine_attrs="override",
+        pieces, dim, "minimal", "different", "equals", join="exact", combine_attrs="override"
     )
+    if "wcs" in first and any(piece["wcs"].attrs != first["wcs"].attrs for piece in pieces):
+        joined = joined.drop_vars("wcs")  # One image's world coordinates are wrong for another.
     if (index := joined.indexes.get(dim)) is not None:
         # Along features, grids that interleave are shifted copies, not neighbours.
         in_order = index.is_monotonic_increasing or index.is_monotonic_decreasing
         if not index.is_unique or (axis and index.dtype.kind == "f" and not in_order):
             raise InputError(f"the files overlap along {dim!r}; narrow the pattern")
-    return first.drop_vars(along).assign_coords(joined.coords).coords
+    return (
+        first.to_dataset().drop_vars(set(first) - set(across)).assign_coords(joined.coords).coords
+    )

@@ -7,7 +7,9 @@ from functools import partial
 from posixpath import join
 from typing import Any
 
+import netCDF4
 import xarray as xr
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from dhmd_dask.io._extras import import_extra
 from dhmd_dask.io._marks import refuse_unfinished
@@ -57,10 +59,9 @@ def _variables(place: Place) -> tuple[dict[str, Source], Mapping[Any, Any]]:
         for folder, group in groups.items():
             for name, variable in group.variables.items():
                 path = join(folder, str(name)).lstrip("/")
-                # xarray opens a local path again in each process that reads from it.
-                values = replace(file_array(variable, path), place=place)
-                if not place.local:
-                    values = replace(values, read=partial(_read_remote, place, path))
+                values = replace(
+                    file_array(variable, path), read=partial(_read, place, path), place=place
+                )
                 chunks = values.stored_chunks
                 stored[path] = Source(
                     values, variable.dims, attrs=variable.attrs, name=path, chunks=chunks
@@ -74,7 +75,13 @@ def _with_default_fill(source: Source, role: str) -> Source:
     return replace(source, attrs=with_default_fill(source.attrs, source.values.dtype))
 
 
-def _read_remote(place: Place, path: str, region: Region) -> Any:
+def _read(place: Place, path: str, region: Region) -> Any:
+    """No handle is kept: netCDF-C can crash on a file with text that is open twice."""
+    if place.local:
+        with NETCDF4_PYTHON_LOCK, netCDF4.Dataset(place.local) as local:
+            local.set_auto_maskandscale(False)
+            local.set_auto_chartostring(False)
+            return local[path][region or ...]
     opened = partial(import_extra("h5netcdf", "hdf5").File, decode_vlen_strings=True)
     with place.open() as stream, opened(stream, "r", phony_dims="sort") as file:
         return file[path][region]

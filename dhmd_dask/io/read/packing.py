@@ -14,6 +14,7 @@ import numpy as np
 import xarray as xr
 
 from dhmd_dask.arrays import Array, float_type
+from dhmd_dask.errors import InputError
 from dhmd_dask.io._labels import RANGES
 from dhmd_dask.io.read.derived import derived
 from dhmd_dask.io.read.source import Values
@@ -46,6 +47,10 @@ def unpacked(
     if dtype.kind not in "iuf" or values.dtype.kind not in "iuf":
         return values
     scaling = {key: attrs[key] for key in SCALING if attrs.get(key) is not None}
+    for key in scaling.keys() - {"_Unsigned"}:
+        if len(numbers := _numbers(scaling[key])) != 1:
+            raise InputError(f"the input's {key} is {scaling[key]!r}; make it one number")
+        scaling[key] = numbers[0]
     # The marks are scaled as the values are, so the two are equal to the last bit.
     fills = _scaled(scaling, _fills(attrs, dtype))
     limits = _limits(attrs, dtype, scaling)
@@ -108,7 +113,7 @@ def _limits(attrs: Mapping[Any, Any], dtype: np.dtype[Any], scaling: dict[str, A
             return list(zip(tests, limits, strict=True))
     if dtype.kind in "iu" and "_Unsigned" not in attrs:
         limits = limits.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if np.ravel(scaling.get("scale_factor", 1))[0] < 0:
+    if scaling.get("scale_factor", 1) < 0:
         tests = [np.less if test is np.greater else np.greater for test in tests]
     with np.errstate(over="ignore"):
         return list(zip(tests, _scaled(scaling, limits.astype(dtype)), strict=True))

@@ -79,7 +79,7 @@ def open_survey(
         raise InputError("mask_bits chooses among the flags of a mask; give mask (--mask) too")
     table = TableOptions([labels] if isinstance(labels, str) else labels, header, decimal)
     catalogue = open_catalogue(data, table, var)
-    named = {role: value for role, value in given.items() if _is_name(value, catalogue)}
+    named = {role: v.lstrip("/") for role, v in given.items() if _is_name(v, catalogue)}
     source = catalogue.choose(var, "data", named.values())
     label = "the data" if source.name is None else f"variable {source.name!r}"
     _require_real(source, label)
@@ -125,7 +125,9 @@ def open_survey(
 def _is_name(given: Any, catalogue: Catalogue) -> bool:
     if not isinstance(given, str):
         return False
-    return given in catalogue.names or not any(mark in given for mark in ("/", os.sep, "."))
+    return given.lstrip("/") in catalogue.names or not any(
+        mark in given for mark in ("/", os.sep, ".")
+    )
 
 
 def _require_real(source: Source, label: str) -> None:

@@ -100,14 +100,27 @@ def text_as_numbers(cells: Sequence[str], mark: str, where: Callable[[int], str]
     return np.array([numbers.get(cell, np.nan) for cell in cells])
 
 
-def table_source(values: Values, names: Any, labels: Iterable[tuple[Hashable, Any]]) -> Source:
-    coords: dict[str, Any] = {"feature": ("feature", np.array(names, object))}
+def table_source(
+    values: Values,
+    names: Any,
+    labels: Iterable[tuple[Hashable, Any]],
+    dims: tuple[str, str] = ("sample", "feature"),
+    index: pd.Index | None = None,
+) -> Source:
+    coords: dict[Hashable, Any] = {dims[1]: names} | ({} if index is None else {dims[0]: index})
     for name, column in labels:
-        key = str(name or "sample").replace("/", "_")  # Stores cannot hold a name with a slash.
+        key = str(name or dims[0]).replace("/", "_")  # Stores cannot hold a name with a slash.
         while key in coords:
             key += "_"
-        coords[key] = "sample", storable(xr.Variable("sample", np.asarray(column)))
-    return Source(values, ("sample", "feature"), xr.Coordinates(coords), is_table=True)
+        coords[key] = storable(xr.Variable("row", np.asarray(column)))
+    merged = xr.Coordinates()
+    for name, own in coords.items():
+        if isinstance(own, pd.MultiIndex):
+            merged = merged.assign(xr.Coordinates.from_pandas_multiindex(own, name))
+        else:
+            own = np.array(own, object) if isinstance(own, list) else own
+            merged = merged.assign({name: (dims[name == dims[1]], own)})
+    return Source(values, dims, merged, is_table=True)
 
 
 def frame_catalogue(frame: pd.DataFrame, options: TableOptions) -> Catalogue:
@@ -138,14 +151,4 @@ def frame_catalogue(frame: pd.DataFrame, options: TableOptions) -> Catalogue:
 
     labels = ((names[i], frame.iloc[:, i]) for i in np.flatnonzero(~is_data))
     dims = str(frame.index.name or "sample"), str(frame.columns.name or "feature")
-    source = table_source(values, range(data.shape[1]), labels).renamed(dims)
-    coords = source.coords.to_dataset()
-    for dim, index in zip(dims, (frame.index, data.columns), strict=True):
-        if isinstance(index, pd.MultiIndex):
-            coords = coords.drop_vars(dim, errors="ignore")
-            coords = coords.assign_coords(xr.Coordinates.from_pandas_multiindex(index, dim))
-        elif dim != "sample" or dim not in coords:
-            coords = coords.assign_coords({dim: (dim, index)})
-        elif not isinstance(index, pd.RangeIndex):
-            coords = coords.assign_coords(index=(dim, np.asarray(index)))
-    return Catalogue.of_one(Source(values, dims, coords.coords, is_table=True))
+    return Catalogue.of_one(table_source(values, data.columns, labels, dims, frame.index))

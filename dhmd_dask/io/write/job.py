@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -31,7 +30,7 @@ from dhmd_dask.io.write.staging import IDENTITY, Stage, stage_of_job
 _LOCK, _RELEASE = "lock", "the version of dhmd-dask"
 _BEFORE_THE_IDENTITY = rf"{_LOCK}|\.DS_Store|[0-9a-f]{{32}}\{PARTIAL_SUFFIX}"
 _WORK = r"job\.json|new|old|blocks|tmp\w{8}|\d{3,}-.*\.npz"
-_SAMPLED_BYTES = 2**20
+_SAMPLED_BYTES = 2**16
 
 
 @contextmanager
@@ -52,7 +51,7 @@ def job(
     # Dask takes a key with hyphens and one with underscores for the same.
     sizes = {key.replace("_", "-"): value for key, value in dask.config.get("dhmd", {}).items()}
     places = [place for given in inputs for place in matches(given)]
-    fingerprints = [_fingerprint(place, destination) for place in places]
+    fingerprints = [_fingerprint(place) for place in places]
     identity = {
         _RELEASE: package_version(),
         **{f"the setting {name}": value for name, value in public.items() if name != "input"},
@@ -63,7 +62,7 @@ def job(
 
     def check_inputs() -> None:
         for place, fingerprint in zip(places, fingerprints, strict=True):
-            if _fingerprint(place, destination) != fingerprint:
+            if _fingerprint(place) != fingerprint:
                 raise changed(place.shown)
 
     stage = Stage(destination, destination.extended(STAGE_SUFFIX), marks, check_inputs)
@@ -150,17 +149,13 @@ def _start_afresh(stage: Stage, identity: dict[str, Any]) -> None:
     stage.write(IDENTITY, json.dumps(identity).encode())
 
 
-def _fingerprint(place: Place, destination: Place) -> str:
-    """From names, sizes and times: to hash the contents would cost a pass."""
-    name = place.address if place.local else place.shown
-    if place.local and destination.local:  # They may be moved together.
-        name = os.path.relpath(name, destination.address)
-    if not place.shown.startswith(("http://", "https://")) or re.search(
-        r"\.zarr(/|$)", place.shown
-    ):
+def _fingerprint(place: Place) -> str:
+    """From names, sizes, times and a file's first bytes: to hash it all would cost a pass."""
+    name = place.local.name if place.local else place.shown
+    if place.is_folder():
         return _digest([name, {file: version_of(info) for file, info in place.files().items()}])
-    # A web server may give no time, and only the secret query may tell two files apart.
-    with reaching(place), (place := place.pinned()).open() as stream:
+    # Archives and web servers may give every file the same time, or none.
+    with (place := place.pinned()).open() as stream:
         return _digest([name, place.version, stream.read(_SAMPLED_BYTES).hex()])
 
 
