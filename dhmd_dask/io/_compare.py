@@ -34,10 +34,8 @@ def differing_coordinate(first: xr.Coordinates, second: xr.Coordinates) -> Hasha
 def same_labels(first: xr.Variable, second: xr.Variable) -> bool:
     """Equal but for rounding, or for what saving does to their type."""
     if first.sizes != second.sizes:
-        shared = first.sizes.keys() & second.sizes.keys()
-        return all(first.sizes[d] == second.sizes[d] for d in shared) and first.broadcast_equals(
-            second
-        )
+        agree = all(second.sizes.get(dim, size) == size for dim, size in first.sizes.items())
+        return agree and first.broadcast_equals(second)
     second = second.transpose(*first.dims)
     with suppress(TypeError, ValueError):  # pandas does not compare all of its types.
         if first.equals(second):
@@ -61,10 +59,8 @@ def orders_along(
     orders = {}
     for dim in dims:
         names = [n for n in own if n in wanted and own[n].dims == wanted[n].dims == (dim,)]
-        found = (
-            label_order(own[n].variable, wanted[n].variable)
-            for n in sorted(names, key=lambda n: n != dim)
-        )
+        names.sort(key=lambda name: name != dim)
+        found = (label_order(own[name].variable, wanted[name].variable) for name in names)
         order = next((order for order in found if order is not None), None)
         if order is not None and (np.diff(order) < 0).any():
             orders[dim] = order
@@ -77,11 +73,8 @@ def same_units(first: Any, second: Any) -> bool:
 
 
 def _spelled(unit: Any) -> str:
-    text = re.sub(
-        r"[\s*^]",
-        "",
-        re.sub(r"/\s*([a-zA-Z]+)\^?(\d?)", lambda m: f"{m[1]}-{m[2] or 1}", str(unit)),
-    )
+    powers = re.sub(r"/\s*([a-zA-Z]+)\^?(\d?)", lambda m: f"{m[1]}-{m[2] or 1}", str(unit))
+    text = re.sub(r"[\s*^]", "", powers)
     for pattern, name in _SPELLINGS.items():
         if re.fullmatch(pattern, text, re.IGNORECASE):
             return name

@@ -44,9 +44,10 @@ def written(data, path, **options):
 def test_daily_files_are_stacked_by_their_scalar_time(tmp_path, grid):
     field = FIELD.drop_vars({"y", "x"} - set(grid))
     for day in range(12):
-        dataset = xr.Dataset({"v": field[day], "error": ((), day + 1.0)})
+        dataset = xr.Dataset({"v": field[day], "error": ((), day + 1.0), "area": ("x", np.ones(4))})
         dataset.to_netcdf(tmp_path / f"{11 - day}.nc")
     xr.testing.assert_equal(labelled(f"{tmp_path}/*.nc"), field)
+    assert open_survey(f"{tmp_path}/*.nc", area="area").area.shape == (1, 1, 4)
     assert_array_equal(
         open_survey(f"{tmp_path}/*.nc", sigma="error").sigma[:, :, :].ravel(), range(1, 13)
     )
@@ -125,6 +126,7 @@ def test_noise_with_labels_is_matched_by_them():
     assert_array_equal(open_survey(TABLE, sigma=by_row[::-1]).sigma[:, 0], range(12))
     assert_array_equal(open_survey(TABLE, sigma=TABLE.iloc[::-1, ::-1]).sigma, TABLE)
     assert_array_equal(open_survey(TABLE.values, sigma=by_column[::-1]).sigma, [[4, 3, 2, 1]])
+    assert open_survey(CUBE, sigma=xr.DataArray(np.ones(4))).sigma.shape == (1, 1, 4)
     square = pd.DataFrame(np.diag(by_column) + 0.5, TABLE.columns, TABLE.columns)
     for given, variances in [
         (by_column[::-1], by_column),
@@ -193,6 +195,20 @@ def test_every_kind_of_label_in_parquet_is_written(tmp_path, name):
     assert_array_equal(output["shot"], table.index)
     for key, (_, expected) in cases.items():
         assert_array_equal(output[key][:2], expected)
+
+
+def test_parquet_files_cut_from_one_frame_keep_its_index(tmp_path):
+    table = TABLE.reset_index(drop=True)
+    table[:5].to_parquet(tmp_path / "1.parquet"), table[5:].to_parquet(tmp_path / "2.parquet")
+    for data in (tmp_path, f"{tmp_path}/*.parquet"):
+        assert_array_equal(labelled(data)["index"], range(12))
+
+
+def test_files_on_shifted_grids_are_not_glued_together(tmp_path):
+    for day in range(2):
+        FIELD[day].assign_coords(y=FIELD["y"] + day).to_netcdf(tmp_path / f"{day}.nc")
+    with pytest.raises(InputError, match="overlap along 'y'"):
+        open_survey(f"{tmp_path}/*.nc")
 
 
 def test_folder_of_parquet_parts(tmp_path):

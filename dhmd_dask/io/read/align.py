@@ -36,10 +36,8 @@ class _Rearranged:
         own, picks = [region[self.axes.index(axis)] for axis in range(self.stored.ndim)], {}
         for axis, order in self.orders.items():
             if (wanted := order[own[axis]]).size:
-                own[axis], picks[axis] = (
-                    slice(wanted.min(), wanted.max() + 1),
-                    wanted - wanted.min(),
-                )
+                own[axis] = slice(wanted.min(), wanted.max() + 1)
+                picks[axis] = wanted - wanted.min()
         return np.asarray(rearranged(self.stored[tuple(own)], self.axes, picks))
 
 
@@ -57,12 +55,17 @@ def rearranged(values: Any, axes: Axes, orders: Mapping[int, Array] | None = Non
     return result
 
 
+def reordered(
+    values: Values, dims: tuple[Hashable, ...], orders: Mapping[Hashable, Array]
+) -> Values:
+    by_axis = {dims.index(dim): order for dim, order in orders.items()}
+    return rearranged(values, tuple(range(len(dims))), by_axis)
+
+
 def in_order_of(source: Source, reference: xr.Coordinates, dims: Iterable[Hashable]) -> Source:
     """Reordered along those of `dims` where it has the reference's labels in another order."""
-    own = source.named_dims
-    orders = orders_along(source.coords, reference, [dim for dim in dims if dim in own])
-    by_axis = {own.index(dim): order for dim, order in orders.items()}
-    values = rearranged(source.values, tuple(range(len(own))), by_axis)
+    orders = orders_along(source.coords, reference, dims)
+    values = reordered(source.values, source.named_dims, orders)
     return replace(source, values=values, coords=source.coords.to_dataset().isel(orders).coords)
 
 
@@ -70,18 +73,16 @@ def with_new_dim(source: Source, dim: Hashable) -> Source:
     """With a first dimension of size 1, which a scalar coordinate of that name then labels."""
     values = rearranged(source.values, (None, *range(source.values.ndim)))
     label = {dim: source.coords[dim].variable.set_dims([dim])} if dim in source.coords else {}
-    coords, chunks = source.coords.assign(label), source.chunks and (1, *source.chunks)
-    return replace(
-        source, values=values, dims=(dim, *source.named_dims), coords=coords, chunks=chunks
-    )
+    dims, chunks = (dim, *source.named_dims), source.chunks and (1, *source.chunks)
+    return Source(values, dims, source.coords.assign(label), source.attrs, source.name, chunks)
 
 
 def line_up(noise: Source, data: Source, feature_dims: Iterable[Hashable], role: str) -> Values:
     """The noise with the data's axes, of size 1 where it is broadcast."""
     shape, dims = data.values.shape, data.named_dims
-    is_either_table = (noise.is_table or data.is_table) and noise.values.ndim == len(dims)
-    if is_either_table and noise.dims and not set(noise.dims) <= set(dims):
-        noise = noise.renamed(dims)
+    if (noise.is_table or data.is_table) and noise.dims and len(noise.dims) == len(dims):
+        pairs = zip(noise.dims, dims, strict=True)
+        noise = noise.renamed(dims) if all(a == b or a not in dims for a, b in pairs) else noise
     axes = _match_axes(noise, data, role)
     sizes = zip(_in_order(noise.values.shape, axes), shape, strict=True)
     if noise.values.ndim > len(shape) or any(own not in (1, size) for own, size in sizes):
@@ -90,30 +91,28 @@ def line_up(noise: Source, data: Source, feature_dims: Iterable[Hashable], role:
             "give it the data's shape, with size 1 along any axis where it is constant"
         )
     # To shuffle the samples of a stored array, every task would read all of it.
-    noise = in_order_of(
-        noise, data.coords, dims if isinstance(noise.values, np.ndarray) else feature_dims
-    )
+    movable = dims if isinstance(noise.values, np.ndarray) else feature_dims
+    noise = in_order_of(noise, data.coords, movable)
     if (name := differing_coordinate(noise.coords, data.coords)) is not None:
         raise InputError(
             f"{role} and the data differ in coordinate {name!r}; put them on the same grid"
         )
-    if role == "sigma" and not same_units(
-        *(units := [s.attrs.get("units") for s in (noise, data)])
-    ):
+    units = noise.attrs.get("units"), data.attrs.get("units")
+    if role == "sigma" and not same_units(*units):
         raise InputError(f"sigma is in {units[0]!r} and the data in {units[1]!r}; convert it")
     return rearranged(noise.values, axes)
 
 
 def _match_axes(noise: Source, data: Source, role: str) -> Axes:
-    if noise.dims is None or (data.dims is None and not set(noise.dims) <= set(data.named_dims)):
+    if noise.dims is None or data.dims is None:
         first = noise.values.ndim - data.values.ndim
         return tuple(axis if axis >= 0 else None for axis in range(first, noise.values.ndim))
-    if extra := [dim for dim in noise.dims if dim not in data.named_dims]:
+    if extra := [dim for dim in noise.dims if dim not in data.dims]:
         raise InputError(
-            f"{role} has dimension {listed(extra)}, but the data has only "
-            f"{listed(data.named_dims)}; rename it or select along it"
+            f"{role} has dimension {listed(extra)}, but the data has only {listed(data.dims)}; "
+            "rename it or select along it"
         )
-    return tuple(noise.dims.index(dim) if dim in noise.dims else None for dim in data.named_dims)
+    return tuple(noise.dims.index(dim) if dim in noise.dims else None for dim in data.dims)
 
 
 def _in_order(sizes: tuple[int, ...], axes: Axes) -> tuple[int, ...]:

@@ -56,18 +56,15 @@ def cf_catalogue(
         own = without_packing(source.attrs)
         own.pop("coordinates", None)
         coords = dataset.set_coords(list(dataset.data_vars)).coords
-        return replace(
-            source, values=unpacked(source.values, source.attrs), coords=coords, attrs=own
-        )
+        values = unpacked(source.values, source.attrs)
+        return replace(source, values=values, coords=coords, attrs=own)
 
     return Catalogue(list(stored), candidates, load)
 
 
-def bounds_names(attrs_by_name: Mapping[str, Mapping[Any, Any]]) -> set[str]:
-    named = {
-        str(own.get(key)) for own in attrs_by_name.values() for key in ("bounds", "climatology")
-    }
-    return named | {name for name in attrs_by_name if name.endswith(("_bnds", "_bounds"))}
+def bounds_names(attrs: Mapping[str, Mapping[Any, Any]]) -> set[str]:
+    named = {str(own.get(key)) for own in attrs.values() for key in ("bounds", "climatology")}
+    return named | {name for name in attrs if name.endswith(("_bnds", "_bounds"))}
 
 
 def _in_scope(stored: Mapping[str, Source], path: str) -> dict[str, Source]:

@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from dhmd_dask.io.read.table import (
     NUMBER,
     TableOptions,
     is_number,
-    table_source,
+    table_catalogue,
     text_as_numbers,
 )
 
@@ -32,6 +33,8 @@ _SUMMARY = re.compile(
 _USUAL_GAPS = {"NaN", *(spell(gap) for gap in GAPS for spell in (str, str.upper, str.title))}
 # Older versions of pandas find the nearest float only when asked.
 _EXACT = {} if pd.__version__ >= "3.1" else {"float_precision": "round_trip"}
+_IDENTIFIER = re.compile("0[0-9]{2,}|[0-9]{19,}")
+"""As numbers, these would lose their zeros or be rounded."""
 _VOTES_NEEDED = 1000
 
 
@@ -46,14 +49,9 @@ class _Rows:
         return ROW_END.join(self.rows).encode()
 
     def parse(self, **options: Any) -> pd.DataFrame:
-        layout = {
-            "sep": BORDER,
-            "lineterminator": ROW_END,
-            "quoting": csv.QUOTE_NONE,
-            "header": None,
-        }
+        options |= {"sep": BORDER, "lineterminator": ROW_END, "quoting": csv.QUOTE_NONE}
         stream = io.BytesIO(self._content)
-        return pd.read_csv(stream, keep_default_na=False, low_memory=False, **layout, **options)
+        return pd.read_csv(stream, header=None, keep_default_na=False, low_memory=False, **options)
 
     def place(self, row: int, column: int) -> str:
         return f"line {self.lines[row]}, column {column + 1} of {self.where}"
@@ -66,10 +64,8 @@ class _Rows:
 def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
     table, delimiter = _read(place)
     header = int(_has_header(table) if options.header is None else options.header)
-    body, names = (
-        _Rows(table.lines[header:], table.rows[header:], table.where),
-        split(table.rows[0]),
-    )
+    body = _Rows(table.lines[header:], table.rows[header:], table.where)
+    names = split(table.rows[0])
     names = names if header else [str(column + 1) for column in range(len(names))]
     named = [column for column, name in enumerate(names) if options.is_label(name)]
     mark = options.decimal or _decimal_mark(body, delimiter, set(named))
@@ -97,22 +93,19 @@ def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
             frame[column] = numbers
     for row in (0, -1):  # Units and footnotes may hold nothing that a sensor's column rejects.
         if not re.search("[0-9]|nan", body.rows[row], re.IGNORECASE):
-            raise body.refusal(
-                row, 0, "begins a row with no numbers, like units or a note; remove it"
-            )
+            raise body.refusal(row, 0, "begins a row of no numbers, like units or a note; drop it")
 
     sensors = [column for column in used if column not in labels]
     values, features = np.ascontiguousarray(frame[sensors], float), [names[c] for c in sensors]
     options.refuse_counters(values, features, place.shown)
-    return Catalogue.of_one(
-        table_source(values, features, ((names[c], v) for c, v in labels.items()))
-    )
+    return table_catalogue(values, features, ((names[c], v) for c, v in labels.items()))
 
 
 def _read(place: Place) -> tuple[_Rows, str]:
     size = (place.version and place.version[0]) or 0
     with parsing(place.shown, "CSV"), place.open() as stream:
-        content = stream.read(MOST_BYTES + 1) if size <= MOST_BYTES else b""
+        pieces = iter(partial(stream.read, MOST_BYTES // 16), b"")  # It may be compressed.
+        content = b"".join(islice(pieces, 17)) if size <= MOST_BYTES else b""
     if max(size, len(content)) > MOST_BYTES:
         raise InputError(
             f"{place.shown} has more than the {MOST_BYTES:,} bytes that a CSV table may have; "
@@ -158,9 +151,7 @@ def _decimal_mark(body: _Rows, delimiter: str, labels: set[int]) -> str:
     votes, doubtful = Counter[str](), None
     for row, text in enumerate(body.rows):
         for column, cell in enumerate(split(text) if "." in text or "," in text else ()):
-            marks = [
-                mark for mark in NUMBER if column not in labels and NUMBER[mark].fullmatch(cell)
-            ]
+            marks = [m for m in NUMBER if column not in labels and NUMBER[m].fullmatch(cell)]
             votes.update(marks if len(marks) == 1 else ())
             if len(marks) == 2 and ("," in cell or ("." in cell and delimiter != ",")):
                 doubtful = doubtful or (row, column)
@@ -174,14 +165,11 @@ def _decimal_mark(body: _Rows, delimiter: str, labels: set[int]) -> str:
 
 def _label(cells: list[str], mark: str) -> Any:
     """Only ISO 8601 dates are parsed, in UTC: 01/02/2024 has two readings."""
-    if all(re.fullmatch("0|[1-9][0-9]{0,17}", cell) for cell in cells):
-        return np.array(cells, np.int64)
-    # As floats, long identifiers would be rounded, and 007 would lose its zeros.
-    if all(
-        NUMBER[mark].fullmatch(cell) and not re.fullmatch("0[0-9]+|[0-9]{16,}", cell)
-        for cell in cells
-    ):
-        return text_as_numbers(cells, mark, str)
+    if not any(map(_IDENTIFIER.fullmatch, cells)):
+        if all(cell.isascii() and cell.isdecimal() for cell in cells):
+            return np.array(cells, np.int64)
+        if all(map(NUMBER[mark].fullmatch, cells)):
+            return text_as_numbers(cells, mark, str)
     if any(cells) and all(map(re.compile("[0-9]{4}-[0-9]{2}|$").match, cells)):
         with suppress(ValueError):
             return pd.to_datetime(cells, format="ISO8601", utc=True).tz_localize(None)

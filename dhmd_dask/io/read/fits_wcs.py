@@ -14,8 +14,9 @@ _STANDARD = re.compile(
     r"|RADE(C?)SYS|EQUINOX|EPOCH|REST(FRE?Q|WAV)|SPECSYS|SSYS...|VEL(REF|OSYS)|TIME(SYS|UNIT)"
     r"|(MJD|DATE)(-OBS|-AVG|REF)|OBSGEO-.)[A-Z]?"
 )
-_CONVENTIONS = re.compile(  # SIP, IRAF and the Digitized Sky Survey.
-    r"[AB]P?_(ORDER|DMAX|\d+_\d+)|DC-FLAG|WAT\d_\d+|PLT.+|PPO\d|AMD[XY]\d+|CNPIX\d|[XY]PIXELSZ"
+_KEPT = re.compile(  # Also those of SIP, IRAF and the Digitized Sky Survey.
+    _STANDARD.pattern
+    + r"|[AB]P?_(ORDER|DMAX|\d+_\d+)|DC-FLAG|WAT\d_\d+|PLT.+|PPO\d|AMD[XY]\d+|CNPIX\d|[XY]PIXELSZ"
 )
 
 
@@ -24,16 +25,10 @@ def world_coordinates(header: Any, dims: tuple[str, ...], shape: tuple[int, ...]
 
     The cards are copied, since wcslib would rewrite them in its own units or reject them.
     """
-    if not any(
-        re.fullmatch(r"CTYPE\d|CRVAL\d|PLTRAH", key) and header[key] != "" for key in header
-    ):
+    signs = filter(re.compile(r"CTYPE\d|CRVAL\d|PLTRAH").fullmatch, header)
+    if all(header[key] == "" for key in signs):
         return xr.Coordinates()
-    cards = [
-        c
-        for c in header.cards
-        if _STANDARD.fullmatch(c.keyword) or _CONVENTIONS.fullmatch(c.keyword)
-    ]
-    kept = type(header)(cards, copy=True)
+    kept = type(header)([card for card in header.cards if _KEPT.fullmatch(card.keyword)], copy=True)
     for key in list(kept["CUNIT*"]):
         kept[key] = _standard_unit(str(kept[key])) or kept[key]
     coords: dict[str, Any] = {"wcs": ((), 0, {"header": kept.tostring()})}

@@ -67,15 +67,11 @@ def _source(place: Place, dataset: Any, path: str) -> Source:
     dims = tuple(name or other for name, other in zip(names, default_dims(len(names)), strict=True))
     read = partial(_read, place, path)
     values = FileArray(read, path, dataset.shape, dataset.dtype, dataset.chunks, dims, place)
-    attrs = dataset_attrs(dataset)
-    return Source(
-        values, dims if any(names) else None, attrs=attrs, name=path, chunks=dataset.chunks
-    )
+    named = dims if any(names) else None
+    return Source(values, named, attrs=dataset_attrs(dataset), name=path, chunks=dataset.chunks)
 
 
 def _read(place: Place, path: str, region: Region) -> Any:
     with _opened(place) as file:
-        dataset = file[path]
-        return (dataset.asstr("utf-8", "replace") if dataset.dtype.kind in "SO" else dataset)[
-            region
-        ]
+        is_text = file[path].dtype.kind in "SO"
+        return (file[path].asstr("utf-8", "replace") if is_text else file[path])[region]

@@ -30,14 +30,11 @@ class Joined:
 
     @classmethod
     def of(cls, parts: Sequence[Any], axis: int) -> Self:
-        first, dtype = (
-            max(parts, key=lambda p: all(p.shape)),
-            np.result_type(*{p.dtype for p in parts}),
-        )
+        first = next((part for part in parts if all(part.shape)), parts[0])
         shape = (*first.shape[:axis], sum(p.shape[axis] for p in parts), *first.shape[axis + 1 :])
-        return cls(
-            parts, axis, shape, first.ndim, dtype, getattr(first, "chunks", (1,) * first.ndim)
-        )
+        dtype = np.result_type(*{part.dtype for part in parts})
+        chunks = getattr(first, "chunks", (1,) * first.ndim)
+        return cls(parts, axis, shape, first.ndim, dtype, chunks)
 
     @property
     def decodes_once(self) -> bool:
@@ -60,12 +57,10 @@ class Joined:
         """Each part under a region, and the region within that part."""
         span, origin, pieces = region[self.axis], 0, []
         for index, part in enumerate(self.parts):
-            start, stop = (
-                max(span.start - origin, 0),
-                min(span.stop - origin, part.shape[self.axis]),
-            )
-            pieces += [(index, slice(start, stop))] * (start < stop)
-            origin += part.shape[self.axis]
+            size = part.shape[self.axis]
+            if (start := max(span.start - origin, 0)) < (stop := min(span.stop - origin, size)):
+                pieces.append((index, slice(start, stop)))
+            origin += size
         before, after = region[: self.axis], region[self.axis + 1 :]
         return [(i, (*before, own, *after)) for i, own in pieces or [(0, slice(0, 0))]]
 
@@ -83,7 +78,7 @@ def joined_catalogue(files: dict[str, Catalogue], var: str | None) -> Catalogue:
     def load(name: str, role: str) -> Source:
         sources = _variable({file: files[file] for file in order}, name, role)
         source = next(iter(sources.values()))
-        if is_new:
+        if is_new and role != "area":
             return _join({file: with_new_dim(one, dim) for file, one in sources.items()}, 0)
         if dim in (source.dims or ()):
             return _join(sources, source.named_dims.index(dim))
@@ -110,7 +105,7 @@ def _joining_dim(sources: dict[str, Source]) -> tuple[Hashable, bool]:
     """The dimension, and whether it is a new one, made of a scalar such as each file's date."""
     first, *others = sources.values()
     dims = first.named_dims
-    others = [in_order_of(other, first.coords, dims[1:]) for other in others]
+    others = [in_order_of(other, first.coords, dims) for other in others]
     differing = [
         coordinate
         for name, coordinate in first.coords.items()
@@ -119,8 +114,10 @@ def _joining_dim(sources: dict[str, Source]) -> tuple[Hashable, bool]:
             for o in others
         )
     ]
+    # Unless the first dimension has labels, only an index shows that files join along another.
+    is_labelled = any(coordinate.dims == dims[:1] for coordinate in first.coords.values())
     for dim in dims:
-        if any(coordinate.dims == (dim,) for coordinate in differing):
+        if any(c.dims == (dim,) and (is_labelled or c.name == dim) for c in differing):
             return dim, False
     scalars = sorted((c for c in differing if not c.ndim), key=lambda c: not _is_time(c))
     same_shapes = all(other.values.shape == first.values.shape for other in others)
@@ -158,14 +155,12 @@ def _join(sources: dict[str, Source], axis: int) -> Source:
     across = first.coords.to_dataset().drop_dims([dim], errors="ignore").coords
     parts = []
     for file, source in sources.items():
-        if _across(source, axis) != _across(first, axis) or not all(
-            bool(a) == bool(b) and same_units(a, b)
-            for a, b in zip(_units(source, dim), _units(first, dim), strict=True)
-        ):
-            found, expected = ((*_across(s, axis), *_units(s, dim)) for s in (source, first))
+        (shape, units), (expected, their_units) = _across(source, axis), _across(first, axis)
+        pairs = zip(units, their_units, strict=True)
+        if shape != expected or not all(bool(a) == bool(b) and same_units(a, b) for a, b in pairs):
             raise InputError(
                 f"{file} differs from the first file in dimensions, shape or units: "
-                f"{found} against {expected}; narrow the pattern"
+                f"{shape} in {units} against {expected} in {their_units}; narrow the pattern"
             )
         parts.append(part := in_order_of(source, across, set(first.named_dims) - {dim}))
         lone = min(map(str, part.coords.keys() ^ first.coords.keys()), default=None)
@@ -178,15 +173,11 @@ def _join(sources: dict[str, Source], axis: int) -> Source:
     return replace(first, values=values, coords=_coords(parts, axis))
 
 
-def _across(source: Source, axis: int) -> tuple[object, ...]:
-    shape = source.values.shape
-    return source.dims, shape[:axis] + shape[axis + 1 :]
-
-
-def _units(source: Source, dim: Hashable) -> tuple[Any, Any]:
-    return source.attrs.get("units"), source.coords[dim].attrs.get(
-        "units"
-    ) if dim in source.coords else None
+def _across(source: Source, axis: int) -> tuple[object, tuple[Any, Any]]:
+    """Its dimensions and other sizes, and the units of its values and of its `axis`."""
+    shape, labels = source.values.shape, source.coords.get(source.named_dims[axis])
+    units = source.attrs.get("units"), None if labels is None else labels.attrs.get("units")
+    return (source.dims, shape[:axis] + shape[axis + 1 :]), units
 
 
 def _coords(sources: Sequence[Source], axis: int) -> xr.Coordinates:
@@ -194,11 +185,9 @@ def _coords(sources: Sequence[Source], axis: int) -> xr.Coordinates:
     dim, first = sources[0].named_dims[axis], sources[0].coords
     across = [name for name in first if first[name].ndim and dim not in first[name].dims]
     # A variable along the join gives each file its length there, labelled or not.
+    lengths = ({"": (dim, np.empty(source.values.shape[axis]))} for source in sources)
     pieces = [
-        xr.Dataset({"": (dim, np.empty(source.values.shape[axis]))}, source.coords).drop_vars(
-            across
-        )
-        for source in sources
+        xr.Dataset(v, s.coords).drop_vars(across) for v, s in zip(lengths, sources, strict=True)
     ]
     joined = xr.concat(
         pieces, dim, "minimal", "different", "equals", join="exact", combine_attrs="override"
@@ -206,10 +195,8 @@ def _coords(sources: Sequence[Source], axis: int) -> xr.Coordinates:
     if "wcs" in first and any(piece["wcs"].attrs != first["wcs"].attrs for piece in pieces):
         joined = joined.drop_vars("wcs")  # One image's world coordinates are wrong for another.
     if (index := joined.indexes.get(dim)) is not None:
-        # Along features, grids that interleave are shifted copies, not neighbours.
+        # Grids that interleave are shifted copies, not neighbours.
         in_order = index.is_monotonic_increasing or index.is_monotonic_decreasing
-        if not index.is_unique or (axis and index.dtype.kind == "f" and not in_order):
+        if not index.is_unique or (index.dtype.kind == "f" and dim != "time" and not in_order):
             raise InputError(f"the files overlap along {dim!r}; narrow the pattern")
-    return (
-        first.to_dataset().drop_vars(set(first) - set(across)).assign_coords(joined.coords).coords
-    )
+    return first.to_dataset().drop_vars(set(first) - set(across)).coords.assign(joined.coords)

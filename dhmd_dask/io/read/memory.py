@@ -67,9 +67,8 @@ def _from_dask(array: da.Array) -> da.Array:
 def _masked_to_nan(block: Any) -> Any:
     """For NumPy's masked arrays, and astropy's `Masked` and `NDData`."""
     mask = getattr(block, "mask", None)
-    if not isinstance(mask, np.ndarray | np.bool_) and not is_instance(
-        block, "astropy.nddata", "NDData"
-    ):
+    is_nddata = is_instance(block, "astropy.nddata", "NDData")
+    if not (is_nddata or isinstance(mask, np.ndarray | np.bool_)):
         return block
     values = np.asarray(block.unmasked if hasattr(block, "unmasked") else block.data)
     if mask is None or values.dtype.kind not in "biuf":

@@ -59,13 +59,10 @@ def _variables(place: Place) -> tuple[dict[str, Source], Mapping[Any, Any]]:
         for folder, group in groups.items():
             for name, variable in group.variables.items():
                 path = join(folder, str(name)).lstrip("/")
-                values = replace(
-                    file_array(variable, path), read=partial(_read, place, path), place=place
-                )
-                chunks = values.stored_chunks
-                stored[path] = Source(
-                    values, variable.dims, attrs=variable.attrs, name=path, chunks=chunks
-                )
+                read = partial(_read, place, path)
+                values = replace(file_array(variable, path), read=read, place=place)
+                source = Source(values, variable.dims, attrs=variable.attrs, name=path)
+                stored[path] = replace(source, chunks=values.stored_chunks)
         return stored, groups["/"].attrs
 
 

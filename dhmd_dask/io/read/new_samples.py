@@ -5,12 +5,23 @@ from collections.abc import Hashable
 import xarray as xr
 
 from dhmd_dask.io.read.align import with_new_dim
-from dhmd_dask.io.read.source import Source, default_dims
+from dhmd_dask.io.read.source import Source
+
+Dims = tuple[Hashable, ...]
 
 
-def with_model_dims(
-    source: Source, samples: tuple[Hashable, ...] | None, model: xr.DataArray
-) -> Source:
+def for_model(source: Source, samples: Dims | None, model: xr.DataArray) -> Source:
+    """With the model's feature dimensions if it can be. A lone sample gains one of its own."""
+    source = _renamed(source, samples, model)
+    if set(source.named_dims) != set(model.dims):
+        return source
+    scalars = [(name, c.dtype) for name, c in source.coords.items() if not c.ndim]
+    times = [name for name, dtype in scalars if name == "time" or dtype.kind == "M"]
+    dim = next(dim for dim in (*times, "sample", "sample_") if dim not in model.dims)
+    return with_new_dim(source, dim)
+
+
+def _renamed(source: Source, samples: Dims | None, model: xr.DataArray) -> Source:
     """An unlabelled array or a table, with the names of the model's features on its own."""
     dims, sizes = source.named_dims, dict(zip(source.named_dims, source.values.shape, strict=True))
     has_them = all(sizes.get(dim) == size for dim, size in model.sizes.items())
@@ -21,12 +32,3 @@ def with_model_dims(
         return source
     names = dict(zip(features, model.dims, strict=True))
     return source.renamed(tuple(names.get(d, f"{d}_" if d in model.dims else d) for d in dims))
-
-
-def with_sample_dim(source: Source) -> Source:
-    """A lone sample, such as one time step, on a first dimension of size 1."""
-    times = [
-        n for n, c in source.coords.items() if not c.ndim and (n == "time" or c.dtype.kind == "M")
-    ]
-    dim = times[0] if times else next(d for d in default_dims(2) if d not in source.named_dims)
-    return with_new_dim(source, dim)

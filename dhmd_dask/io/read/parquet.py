@@ -1,6 +1,7 @@
 """Parquet files, and folders of them. Labels are read at once, and numbers when asked for."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,10 +14,10 @@ from dhmd_dask.io._paths import Place, natural_order
 from dhmd_dask.io.read.catalogue import Catalogue, parsing
 from dhmd_dask.io.read.joined import Joined
 from dhmd_dask.io.read.parquet_array import parquet_array
-from dhmd_dask.io.read.table import TableOptions, table_source
+from dhmd_dask.io.read.table import TableOptions, table_catalogue
 
 _ROWS_TO_JUDGE = 1000
-_UNNAMED_INDEX = re.compile(r"__(index_level_0|null_dask_index)__")
+_UNNAMED_INDEX = ("__index_level_0__", "__null_dask_index__")
 
 
 def parquet_parts(folder: Place) -> list[str]:
@@ -25,25 +26,19 @@ def parquet_parts(folder: Place) -> list[str]:
     return sorted(filter(None, names), key=natural_order)
 
 
-def parquet_catalogue(
-    place: Place, options: TableOptions, parts: list[str] | None = None
-) -> Catalogue:
-    files = {part: (place / part).pinned() for part in parts} if parts else {"": place}
-    names: list[str] | None = None
+def parquet_catalogue(place: Place, options: TableOptions, parts: Sequence[str] = ()) -> Catalogue:
+    files = {part: (place / part).pinned() for part in parts} or {"": place}
+    names: Any = None
     arrays, labels = [], []
     for part, file in files.items():
         names, array, own = _part(file, options, names)
+        partition = {key: unquote(value) for key, value in re.findall("([^/]+)=([^/]*)/", part)}
         arrays.append(array)
-        labels.append(
-            own.assign(**{k: unquote(v) for k, v in re.findall("([^/]+)=([^/]*)/", part)})
-        )
+        labels.append(own.assign(**partition))
     values = arrays[0] if len(arrays) == 1 else Joined.of(arrays, 0)
     if all(values.shape):
-        options.refuse_counters(values[:_ROWS_TO_JUDGE, :], names or [], place.shown)
-    columns = pd.concat(labels).items()
-    return Catalogue.of_one(
-        table_source(values, names, ((_UNNAMED_INDEX.sub("", k), v) for k, v in columns))
-    )
+        options.refuse_counters(values[:_ROWS_TO_JUDGE, :], names, place.shown)
+    return table_catalogue(values, names, pd.concat(labels).items())
 
 
 def _part(place: Place, options: TableOptions, expected: list[str] | None) -> tuple[Any, Any, Any]:
@@ -62,11 +57,12 @@ def _part(place: Place, options: TableOptions, expected: list[str] | None) -> tu
         raise InputError(f"{place.shown} and the first part differ in column {odd!r}; remove one")
     labels = others.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     labels = labels.reindex(range(metadata.num_rows))
-    for entry in index:  # pandas stores an even index as a note, not as a column.
-        if isinstance(entry, dict) and (entry["name"] or (entry["start"], entry["step"]) != (0, 1)):
-            steps = np.arange(entry["start"], entry["stop"], entry["step"])
-            if len(steps) == len(labels):
-                labels[str(entry["name"] or "")] = steps
+    for note in index:  # pandas stores an even index as a note, not as a column.
+        even = range(note["start"], note["stop"], note["step"]) if isinstance(note, dict) else ()
+        if even and len(even) == len(labels):
+            labels[str(note["name"] or _UNNAMED_INDEX[0])] = even
+    if "index" not in labels:
+        labels = labels.rename(columns=dict.fromkeys(_UNNAMED_INDEX, "index"))
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     dtype = np.dtype("f4" if all(schema.field(name).type == "float" for name in names) else "f8")
     return expected or names, parquet_array(place, expected or names, sizes, dtype), labels

@@ -16,12 +16,12 @@ from dhmd_dask.io._compare import orders_along
 from dhmd_dask.io._labels import forget_storage
 from dhmd_dask.io._layout import Layout
 from dhmd_dask.io._paths import Location
-from dhmd_dask.io.read.align import line_up, rearranged
+from dhmd_dask.io.read.align import line_up, reordered
 from dhmd_dask.io.read.catalogue import Catalogue, listed
 from dhmd_dask.io.read.derived import masked, sigma_of
 from dhmd_dask.io.read.formats import open_catalogue
 from dhmd_dask.io.read.limits import refuse_oversized
-from dhmd_dask.io.read.new_samples import with_model_dims, with_sample_dim
+from dhmd_dask.io.read.new_samples import for_model
 from dhmd_dask.io.read.source import Source, Values
 from dhmd_dask.io.read.table import TableOptions
 
@@ -93,10 +93,7 @@ def open_survey(
         if role in named:
             companion = catalogue.choose(value, role)
         elif isinstance(value, pd.Series):
-            along, order = layout.locate(value.index, layout.dims, role)
-            plain = isinstance(value.dtype, np.dtype)
-            numbers = value.to_numpy() if plain else value.to_numpy(float, na_value=np.nan)
-            companion = Source(numbers[order], (along,))
+            companion = _series(value, layout, role)
         else:
             companion = open_catalogue(value, replace(table, is_data=False)).choose(None, role)
         _require_real(companion, role)
@@ -109,13 +106,8 @@ def open_survey(
         arrays["sigma"] = sigma_of(arrays["variance"])
 
     orders = {} if model is None else orders_along(layout.coords, model.coords, layout.feature_dims)
-    if orders:
-        axes, by_axis = (
-            tuple(range(len(layout.dims))),
-            {layout.dims.index(d): o for d, o in orders.items()},
-        )
-        arrays = {role: rearranged(values, axes, by_axis) for role, values in arrays.items()}
-        layout = replace(layout, coords=layout.coords.to_dataset().isel(orders).coords)
+    arrays = {role: reordered(values, layout.dims, orders) for role, values in arrays.items()}
+    layout = replace(layout, coords=layout.coords.to_dataset().isel(orders).coords)
     places = (data, *(value for role, value in given.items() if role not in named))
     locations = tuple(place for place in places if isinstance(place, str | os.PathLike))
     ivar, sigma, area, hide = map(arrays.get, ("ivar", "sigma", "area", "hide"))
@@ -125,9 +117,15 @@ def open_survey(
 def _is_name(given: Any, catalogue: Catalogue) -> bool:
     if not isinstance(given, str):
         return False
-    return given.lstrip("/") in catalogue.names or not any(
-        mark in given for mark in ("/", os.sep, ".")
-    )
+    return given.lstrip("/") in catalogue.names or not set(given) & {"/", os.sep, "."}
+
+
+def _series(series: pd.Series, layout: Layout, role: str) -> Source:
+    """Along the dimension that has its labels."""
+    along, order = layout.locate(series.index, layout.dims, role)
+    is_plain = isinstance(series.dtype, np.dtype)
+    numbers = series.to_numpy() if is_plain else series.to_numpy(float, na_value=np.nan)
+    return Source(numbers[order].reshape([-1 if dim == along else 1 for dim in layout.dims]))
 
 
 def _require_real(source: Source, label: str) -> None:
@@ -147,13 +145,11 @@ def _oriented(
         raise InputError(f"{label} repeats a dimension in {listed(dims)}; rename one")
     asked = None if dim is None or len(dims) < 2 else _sample_dims(dims, dim, label)
     if model is not None:
-        source = with_model_dims(source, asked, model)
-        if set(source.named_dims) == set(model.dims):
-            source, asked = with_sample_dim(source), None
-        if set(source.named_dims) > set(model.dims) and (
-            asked is None or source.named_dims != dims
-        ):
-            return source, tuple(one for one in source.named_dims if one not in model.dims)
+        source = for_model(source, asked, model)
+        samples = tuple(one for one in source.named_dims if one not in model.dims)
+        has_features = set(source.named_dims) > set(model.dims)
+        if has_features and (asked is None or source.named_dims != dims):
+            return source, samples
     if len(dims) < 2:
         raise InputError(
             f"{label} has shape {source.values.shape}; "

@@ -100,13 +100,13 @@ def text_as_numbers(cells: Sequence[str], mark: str, where: Callable[[int], str]
     return np.array([numbers.get(cell, np.nan) for cell in cells])
 
 
-def table_source(
+def table_catalogue(
     values: Values,
     names: Any,
     labels: Iterable[tuple[Hashable, Any]],
     dims: tuple[str, str] = ("sample", "feature"),
     index: pd.Index | None = None,
-) -> Source:
+) -> Catalogue:
     coords: dict[Hashable, Any] = {dims[1]: names} | ({} if index is None else {dims[0]: index})
     for name, column in labels:
         key = str(name or dims[0]).replace("/", "_")  # Stores cannot hold a name with a slash.
@@ -120,7 +120,7 @@ def table_source(
         else:
             own = np.array(own, object) if isinstance(own, list) else own
             merged = merged.assign({name: (dims[name == dims[1]], own)})
-    return Source(values, dims, merged, is_table=True)
+    return Catalogue.of_one(Source(values, dims, merged, is_table=True))
 
 
 def frame_catalogue(frame: pd.DataFrame, options: TableOptions) -> Catalogue:
@@ -139,16 +139,14 @@ def frame_catalogue(frame: pd.DataFrame, options: TableOptions) -> Catalogue:
                 continue
         is_data[position] = kinds[position] in "iufc" or set(kinds) == {"b"}
     data = frame if is_data.all() else frame.loc[:, is_data]
-    types = {
-        getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) for dtype in data.dtypes
-    }
     if all(isinstance(dtype, np.dtype) for dtype in set(data.dtypes)):
         values = data.to_numpy()
-    else:  # Nullable and Arrow columns.
-        values = data.to_numpy("f4" if types == {np.dtype("f4")} else "f8", na_value=np.nan)
+    else:  # Nullable, sparse and Arrow columns.
+        is_single = all(getattr(dtype, "numpy_dtype", dtype) == "f4" for dtype in set(data.dtypes))
+        values = data.to_numpy("f4" if is_single else "f8", na_value=np.nan)
     if data.columns.inferred_type == "string":  # Numbered columns are those of a plain matrix.
         options.refuse_counters(values, list(data.columns), where)
 
     labels = ((names[i], frame.iloc[:, i]) for i in np.flatnonzero(~is_data))
     dims = str(frame.index.name or "sample"), str(frame.columns.name or "feature")
-    return Catalogue.of_one(table_source(values, data.columns, labels, dims, frame.index))
+    return table_catalogue(values, data.columns, labels, dims, frame.index)

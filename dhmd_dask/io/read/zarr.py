@@ -60,12 +60,9 @@ def _source(array: "zarr.Array[Any]", where: str, name: str | None) -> Source:
     if isinstance(array.store, LocalStore) and not array.store.root.is_absolute():
         # A worker may have been started in another folder.
         store = LocalStore(array.store.root.resolve(), read_only=True)
-        array = zarr.open_array(
-            store, path=array.path, zarr_format=array.metadata.zarr_format, mode="r"
-        )
-    return Source(
-        ZarrArray(array, where), dims, attrs=attrs, name=name, chunks=array.shards or array.chunks
-    )
+        array = zarr.open_array(store, path=array.path, mode="r")
+    chunks = array.shards or array.chunks
+    return Source(ZarrArray(array, where), dims, attrs=attrs, name=name, chunks=chunks)
 
 
 def _watched(source: Source, role: str) -> Source:
