@@ -31,6 +31,8 @@ def forget_storage(dataset: xr.Dataset) -> xr.Dataset:
 
 def storable(variable: xr.Variable) -> Array:
     """Numbers, times or text. Times are in UTC, and a missing text is empty."""
+    if isinstance(variable.dtype, pd.DatetimeTZDtype):  # Its `values` may be bare integers.
+        return np.asarray(variable.to_index().tz_convert(None))
     values = np.asarray(variable.values, object if variable.dtype.kind == "T" else None)
     if values.dtype.kind != "O" or not values.size or hasattr(values.flat[0], "calendar"):
         return values.astype("f4") if values.dtype == "f2" else values

@@ -84,10 +84,10 @@ class Layout:
 
         If either side has no labels, they go by position along the last.
         """
-        own = xr.Variable("label", np.asarray(labels))
         for dim in reversed(dims):
+            own = xr.Variable([dim], np.asarray(labels))
             for coordinate in (c for c in self.coords.values() if c.dims == (dim,)):
-                if (order := label_order(own, xr.Variable("label", coordinate.values))) is not None:
+                if (order := label_order(own, coordinate.variable)) is not None:
                     return dim, order
         if dims[-1] in self.coords and not labels.equals(pd.RangeIndex(len(labels))):
             raise InputError(

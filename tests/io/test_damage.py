@@ -28,6 +28,12 @@ def write_hdf5(path):
         file["v"] = MATRIX
 
 
+def write_zarr(path, **storage):
+    array = zarr.create_array(path, shape=MATRIX.shape, dtype="f8", chunks=(5, 7), **storage)
+    array[:] = MATRIX
+    return array
+
+
 WRITERS = {
     "a.npy": lambda path: np.save(path, MATRIX),
     "a.fits": lambda path: fits.writeto(path, MATRIX),
@@ -121,7 +127,7 @@ def test_urls_lose_their_secrets_and_nothing_else(text, public):
 @pytest.mark.parametrize("storage", [{}, {"shards": (10, 7)}, {"fill_value": np.nan}])
 def test_store_that_a_worker_cannot_see(tmp_path, monkeypatch, storage):
     monkeypatch.chdir(tmp_path)
-    values = open_survey(zarr.create_array("a.zarr", data=MATRIX, chunks=(5, 7), **storage)).values
+    values = open_survey(write_zarr("a.zarr", **storage)).values
     monkeypatch.chdir(tmp_path.parent)
     assert_array_equal(pickle.loads(pickle.dumps(values))[:, :], MATRIX)
     shutil.rmtree(tmp_path / "a.zarr")
@@ -131,7 +137,7 @@ def test_store_that_a_worker_cannot_see(tmp_path, monkeypatch, storage):
 
 @pytest.mark.parametrize("storage", [{}, {"shards": (10, 7)}])
 def test_lost_chunk_is_named(tmp_path, web, storage):
-    zarr.create_array(tmp_path / "a.zarr", data=MATRIX, chunks=(5, 7), **storage)
+    write_zarr(tmp_path / "a.zarr", **storage)
     (tmp_path / "a.zarr" / "c" / "2" / "0").unlink()
     for location in (tmp_path / "a.zarr", f"{web.url}/a.zarr"):
         with pytest.raises(InputError, match=r"chunk c/2/0 of .* is absent"):

@@ -178,6 +178,24 @@ def test_dataframe_keeps_its_index_and_columns():
 
 
 @both_formats
+@pytest.mark.parametrize(
+    ("index", "first"),
+    [
+        (DAYS.tz_localize("Etc/GMT-2"), np.datetime64("2023-12-31T22")),
+        (DAYS.to_period("D"), "2024-01-01"),
+        (pd.CategoricalIndex(list("abc") * 4), "a"),
+        (pd.interval_range(0, 12), "(0, 1]"),
+        (pd.Index([None, *"a" * 11]), ""),
+        (pd.Index(range(3, 15), dtype="Int64"), 3),
+    ],
+)
+def test_every_kind_of_index_is_written(tmp_path, name, index, first):
+    output = written(TABLE.set_axis(index.rename("key")), tmp_path / name)
+    assert output["key"].values[0] == first
+    assert_array_equal(output["v"], TABLE)
+
+
+@both_formats
 def test_every_kind_of_label_in_parquet_is_written(tmp_path, name):
     cases = {
         "kind": (pd.Categorical([None, "star"] * 6), ["", "star"]),
