@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _options.add_quiet(parser)
     parser.add_argument(
         "--summary-json",
+        type=lambda path: _summary.STANDARD_OUTPUT if path == "/dev/stdout" else path,
         metavar="FILE",
         help="write the summary as JSON to a path or URL; with -, it is all that is printed",
     )

@@ -39,8 +39,11 @@ def local_path(location: Location) -> Path | None:
     text = os.fspath(location)
     if text.startswith("file://"):
         text = unquote(text.removeprefix("file://").removeprefix("localhost"))
+    if "://" in text:
+        return None
     # Path.expanduser fails on a name such as ~a.csv.
-    return None if "://" in text else Path(os.path.expanduser(text)).resolve()  # noqa: PTH111
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    return path.absolute() if path.is_fifo() else path.resolve()  # /dev/fd/3 may lead to no name.
 
 
 def shown(location: Location) -> str:
@@ -189,12 +192,16 @@ class Place:
 
 
 def matches(location: Location) -> list[Place]:
-    """The files that a pattern names, else the location itself. Only `*` is a wildcard."""
+    """The files that a pattern names, else the location itself.
+
+    Names often hold [ ] or ?, so these are wildcards only if nothing matches them as they stand.
+    """
     place = Place.of(location)
     if "*" not in place.shown or (place.local and place.exists()):
         return [place]
     with reaching(place):
         paths = place.fs.glob("*".join(map(glob.escape, place.path.split("*"))))
+        paths = paths or place.fs.glob(place.path)
     if not PurePosixPath(place.path).name.startswith("."):  # As in a shell: macOS leaves ._a.nc.
         paths = [path for path in paths if not PurePosixPath(path).name.startswith(".")]
     if not paths:

@@ -1,5 +1,6 @@
 """A job deletes only what it wrote, keeps its work through an outage, and notices changed input."""
 
+import json
 import os
 from pathlib import Path
 
@@ -37,6 +38,8 @@ def add_file(name):
         ("out.nc", lambda: xr.Dataset().to_netcdf("out.nc", mode="a", group="empty")),
         ("out.zarr", lambda: add_file("out.zarr/denoised/notes.txt")),
         ("out.zarr", lambda: add_file("out.zarr/denoised/old/0.0")),
+        ("out.zarr", lambda: add_file("out.zarr/denoised/2024")),
+        ("out.zarr", lambda: add_file("out.zarr/denoised/0.1")),
         ("out.zarr", lambda: add_file(STAGE)),
         *(("out.zarr", lambda n=n: add_file(STAGE / n)) for n in ("thesis", "new/a", "job.json")),
         ("out.zarr --summary-json mine.json", lambda: add_file("mine.json")),
@@ -104,3 +107,32 @@ def test_outage_costs_no_passes_and_shows_no_signature(dhmd, dhmd_process, web, 
     web.failure = lambda request: None
     code, out, _ = dhmd(line)
     assert (code, "done earlier" in out) == (0, True)
+
+
+def test_demo_keeps_a_picture_that_is_not_its_own(dhmd):
+    add_file("mine/comparison.png")
+    before = contents()
+    status, _, err = dhmd("demo mine")
+    assert (status, "comparison.png" in err, contents()) == (2, True, before)
+
+
+def test_traceback_shows_no_credentials(dhmd, monkeypatch):
+    url = "https://me:hush@example.org/a.nc?sig=hush"
+
+    def fail(args):
+        raise RuntimeError(url)
+
+    monkeypatch.setattr("dhmd_dask.cli.denoise.run", fail)
+    status, _, err = dhmd("denoise in.npy out.zarr")
+    assert (status, "hush" in err) == (1, False)
+    assert "RuntimeError: https://example.org/a.nc" in err
+
+
+def test_summary_goes_to_standard_output_or_to_a_pipe(dhmd):
+    status, out, _ = dhmd("denoise in.npy out.zarr --summary-json /dev/stdout")
+    assert (status, json.loads(out)["command"]) == (0, "denoise")
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as pipe:
+        with os.fdopen(writing, "w"):
+            assert dhmd(f"fit in.npy model.zarr --summary-json /dev/fd/{writing}")[0] == 0
+        assert json.load(pipe)["command"] == "fit"

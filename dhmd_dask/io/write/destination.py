@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from dhmd_dask.io._paths import Location, Place, matches, reaching
 from dhmd_dask.io._remote import RefusedError
 from dhmd_dask.io.read.netcdf import open_groups
 
-_FILE_OF_ARRAY = re.compile(r"[^/]+/(\.zarray|\.zattrs|\.DS_Store|\d+(\.\d+)*|)")
+_BESIDE_CHUNKS = (".zarray", ".zattrs", ".DS_Store", "")
 
 
 def check_destination(location: Location, overwrite: bool, inputs: Iterable[object]) -> Place:
@@ -80,8 +81,25 @@ def stored_summary(path: Location) -> dict[str, Any]:
 
 def _folder_contents(place: Place) -> set[str]:
     """Its names, and the path of any deeper file that is no part of a zarr array."""
-    deeper = {name for name in place.files() if "/" in name and not _FILE_OF_ARRAY.fullmatch(name)}
+    zarray = cache(lambda array: json.loads((place / array / ".zarray").read() or "{}"))
+    inner = (name.split("/", 1) for name in place.files() if "/" in name)
+    deeper = {
+        f"{array}/{name}"
+        for array, name in inner
+        if name not in _BESIDE_CHUNKS and not _is_chunk(name, zarray(array))
+    }
     return (place.names() | deeper) - {*ROOT_FILES, ".DS_Store"}
+
+
+def _is_chunk(name: str, zarray: Mapping[str, Any]) -> bool:
+    """An unfinished copy has no metadata yet, so there any name of numbers counts."""
+    if not re.fullmatch(r"\d+(\.\d+)*", name):
+        return False
+    index, shape, chunks = name.split("."), zarray.get("shape") or [1], zarray.get("chunks") or [1]
+    is_inside = all(
+        int(i) * step < size for i, step, size in zip(index, chunks, shape, strict=False)
+    )
+    return not zarray or (len(index) == len(shape) and is_inside)
 
 
 def _contains(outer: Place, inner: Place) -> bool:
