@@ -72,9 +72,14 @@ def same_units(first: Any, second: Any) -> bool:
     return not first or not second or _spelled(first) == _spelled(second)
 
 
+def same_steps(first: Any, second: Any) -> bool:
+    """For differences and errors, to which the zero of a scale does not matter."""
+    return same_units(first, second) or {_spelled(first), _spelled(second)} == {"K", "degC"}
+
+
 def _spelled(unit: Any) -> str:
     powers = re.sub(r"/\s*([a-zA-Z]+)\^?(\d?)", lambda m: f"{m[1]}-{m[2] or 1}", str(unit))
-    text = re.sub(r"[\s*^]", "", powers)
+    text = re.sub(r"[\s*^]", "", re.sub(r"\b10(\*\*|\^)\(?(-?\d+)\)?", r"1e\2", powers))
     for pattern, name in _SPELLINGS.items():
         if re.fullmatch(pattern, text, re.IGNORECASE):
             return name

@@ -153,3 +153,31 @@ def test_chunks_that_zarr_left_out_for_being_zero(tmp_path):
     assert_array_equal(survey.ivar[:, :], ivar)
     with pytest.warns(UserWarning, match="absent chunks of .*counts are read as 0"):
         assert_array_equal(survey.values[:, :], counts)
+
+
+@pytest.mark.filterwarnings("ignore:absent chunks")
+def test_blank_region_between_the_sampled_chunks(tmp_path):
+    image = np.random.default_rng(0).normal(size=(400, 7))
+    image[71:98] = 0
+    zarr.create_array(tmp_path, data=image, chunks=(5, 7))
+    assert_array_equal(open_survey(tmp_path).values[:, :], image)
+
+
+@pytest.mark.filterwarnings("ignore:absent chunks")
+def test_absent_chunk_that_has_no_weight_is_no_loss(tmp_path):
+    flux, ivar = MATRIX.copy(), np.ones(MATRIX.shape)
+    flux[10:20] = ivar[10:20] = 0
+    for name, array in {"flux": flux, "ivar": ivar, "mask": np.zeros(flux.shape, "u1")}.items():
+        zarr.create_array(tmp_path, name=name, data=array, chunks=(10, 7))
+    assert_array_equal(open_survey(tmp_path, var="flux", ivar="ivar").values[:, :], flux)
+    (tmp_path / "flux" / "c" / "2" / "0").unlink()
+    with pytest.raises(InputError, match="chunk c/2/0"):
+        open_survey(tmp_path, var="flux", ivar="ivar").values[:, :]
+
+
+@pytest.mark.parametrize("mark", [{"_FillValue": 0}, {"missing_value": 0}, {"valid_min": 1}])
+def test_absent_chunk_is_a_gap_where_zero_marks_one(tmp_path, mark):
+    counts = np.arange(1, 281, dtype="u2").reshape(40, 7)
+    counts[10:20] = 0
+    zarr.create_array(tmp_path, data=counts, chunks=(10, 7), attributes=mark)
+    assert_array_equal(open_survey(tmp_path).values[:, :], np.where(counts, counts, np.nan))

@@ -141,3 +141,12 @@ def test_blank_in_fits(tmp_path, blank, zero):
     image.header.update(BLANK=blank, BZERO=zero, BSCALE=1)
     image.writeto(tmp_path / "a.fits")
     assert_array_equal(read(tmp_path / "a.fits"), EXPECTED)
+
+
+@pytest.mark.parametrize(("fill", "read"), [(0.5, 0.5), (-1.0, np.nan), (9999.0, np.nan)])
+def test_fill_value_of_errors_is_a_gap_only_if_it_is_no_likely_error(tmp_path, fill, read):
+    zarr.full(COUNTS.shape, fill, store=tmp_path / "sigma.zarr")
+    with h5py.File(tmp_path / "sigma.h5", "w") as file:
+        file.create_dataset("sigma", COUNTS.shape, "f8", fillvalue=fill)
+    for name in ("sigma.zarr", "sigma.h5"):
+        assert_array_equal(open_survey(COUNTS, sigma=tmp_path / name).sigma[:, :], read)

@@ -360,3 +360,35 @@ def test_published_fits_files():
     found, table = labelled(pixels, var="FLUX"), fits.getdata(pixels)
     assert_array_equal(found, table["FLUX"])
     assert_array_equal(found["time"], table["TIME"])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "days"), [("d[01]*.nc", 8), ("d?_*.nc", 12), ("d*[a].nc", 12), ("*_[a].nc", 12)]
+)
+def test_brackets_are_wildcards_unless_names_hold_them(tmp_path, pattern, days):
+    for part in range(3):
+        FIELD[4 * part : 4 * part + 4].to_netcdf(tmp_path / f"d{part}_[a].nc")
+    (-FIELD).to_netcdf(tmp_path / "dta.nc")
+    xr.testing.assert_equal(labelled(tmp_path / pattern), FIELD[:days])
+
+
+def test_scalar_labels_do_not_hinder_a_join_along_time(tmp_path):
+    for part in range(3):
+        labels = {"issued": DAYS[part]} | ({} if part == 1 else {"height": 2.0})
+        piece = FIELD[4 * part : 4 * part + 4].drop_vars("time").assign_coords(labels)
+        piece.to_netcdf(tmp_path / f"{part}.nc")
+    joined = labelled(tmp_path / "*.nc")
+    assert_array_equal(joined, CUBE)
+    assert_array_equal(joined["issued"], DAYS[:3].repeat(4))
+    assert "height" not in joined.coords
+
+
+def test_index_level_may_be_named_sample():
+    index = pd.MultiIndex.from_product([["a", "b"], range(6)], names=["sample", "repeat"])
+    assert_array_equal(labelled(TABLE.set_axis(index))["sample"], index.get_level_values(0))
+
+
+@pytest.mark.parametrize(("data", "sigma"), [("degC", "K"), ("1e-17 erg/s", "10**-17 erg s-1")])
+def test_sigma_in_units_of_the_same_size(data, sigma):
+    errors = abs(FIELD).assign_attrs(units=sigma)
+    assert_array_equal(open_survey(FIELD.assign_attrs(units=data), sigma=errors).sigma, errors)

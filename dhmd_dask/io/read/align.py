@@ -10,7 +10,7 @@ import xarray as xr
 
 from dhmd_dask.arrays import Array, StoredArray
 from dhmd_dask.errors import InputError
-from dhmd_dask.io._compare import differing_coordinate, orders_along, same_units
+from dhmd_dask.io._compare import differing_coordinate, orders_along, same_steps
 from dhmd_dask.io.read.catalogue import listed
 from dhmd_dask.io.read.file_array import Region, whole_region
 from dhmd_dask.io.read.source import Source, Values
@@ -98,7 +98,7 @@ def line_up(noise: Source, data: Source, feature_dims: Iterable[Hashable], role:
             f"{role} and the data differ in coordinate {name!r}; put them on the same grid"
         )
     units = noise.attrs.get("units"), data.attrs.get("units")
-    if role == "sigma" and not same_units(*units):
+    if role == "sigma" and not same_steps(*units):
         raise InputError(f"sigma is in {units[0]!r} and the data in {units[1]!r}; convert it")
     return rearranged(noise.values, axes)
 

@@ -11,10 +11,11 @@ import xarray as xr
 from dhmd_dask.io._labels import decode_labels, mapping_names
 from dhmd_dask.io.read.catalogue import Catalogue, could_be_data
 from dhmd_dask.io.read.derived import as_dask
-from dhmd_dask.io.read.packing import unpacked, without_packing
+from dhmd_dask.io.read.packing import OWN_FILL, unpacked, without_packing
 from dhmd_dask.io.read.source import Source
 
 _MOST_ENTRIES_READ_AT_ONCE = 2**20
+_LEAST_SENTINEL = 99
 
 
 def cf_catalogue(
@@ -56,7 +57,10 @@ def cf_catalogue(
         own = without_packing(source.attrs)
         own.pop("coordinates", None)
         coords = dataset.set_coords(list(dataset.data_vars)).coords
-        values = unpacked(source.values, source.attrs)
+        marks = dict(source.attrs)
+        if role not in ("data", "mask") and 0 < (marks.get(OWN_FILL) or 0) < _LEAST_SENTINEL:
+            del marks[OWN_FILL]  # As from zarr.full(shape, 0.5): it is the usual error.
+        values = unpacked(source.values, marks)
         return replace(source, values=values, coords=coords, attrs=own)
 
     return Catalogue(list(stored), candidates, load)
@@ -88,4 +92,7 @@ def _variable(label: Source) -> xr.Variable:
     lazy = as_dask(label.values) if could_be_data(label.values) else None
     if lazy is None or lazy.size <= _MOST_ENTRIES_READ_AT_ONCE:
         lazy = label.values[(slice(None),) * label.values.ndim]
-    return xr.Variable(label.dims, lazy, {k: v for k, v in label.attrs.items() if v is not None})
+    attrs = {key: value for key, value in label.attrs.items() if value is not None}
+    if (fill := attrs.pop(OWN_FILL, None)) is not None:
+        attrs.setdefault("_FillValue", fill)
+    return xr.Variable(label.dims, lazy, attrs)

@@ -15,7 +15,7 @@ from dhmd_dask.io.read.catalogue import Catalogue, parsing
 from dhmd_dask.io.read.cf import cf_catalogue
 from dhmd_dask.io.read.file_array import FileArray, Region
 from dhmd_dask.io.read.netcdf import netcdf_catalogue
-from dhmd_dask.io.read.packing import declared_fill
+from dhmd_dask.io.read.packing import OWN_FILL, declared_fill
 from dhmd_dask.io.read.source import Source, default_dims
 
 _BOOKKEEPING = ("DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "CLASS", "NAME")
@@ -47,7 +47,7 @@ def hdf5_catalogue(place: Place) -> Catalogue:
 
 def dataset_attrs(dataset: Any) -> dict[Any, Any]:
     """Those of an `h5py.Dataset` as NetCDF would give them, with its own fill value."""
-    attrs = {"_FillValue": declared_fill(dataset.fillvalue)} if dataset.dtype.kind in "iuf" else {}
+    attrs = {OWN_FILL: declared_fill(dataset.fillvalue)} if dataset.dtype.kind in "iuf" else {}
     for key in dataset.attrs.keys() - _BOOKKEEPING:
         value = dataset.attrs[key]
         value = value.flat[0] if isinstance(value, np.ndarray) and value.size == 1 else value

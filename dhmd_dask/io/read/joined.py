@@ -121,7 +121,8 @@ def _joining_dim(sources: dict[str, Source]) -> tuple[Hashable, bool]:
             return dim, False
     scalars = sorted((c for c in differing if not c.ndim), key=lambda c: not _is_time(c))
     same_shapes = all(other.values.shape == first.values.shape for other in others)
-    if scalars and same_shapes and (_is_time(scalars[0]) or dims[0] in first.coords):
+    is_snapshot = bool(scalars) and _is_time(scalars[0]) and dims[0] != "time"
+    if scalars and same_shapes and (is_snapshot or dims[0] in first.coords):
         return scalars[0].name, True
     if dims[0] in first.coords:
         raise InputError(
@@ -163,7 +164,7 @@ def _join(sources: dict[str, Source], axis: int) -> Source:
                 f"{shape} in {units} against {expected} in {their_units}; narrow the pattern"
             )
         parts.append(part := in_order_of(source, across, set(first.named_dims) - {dim}))
-        lone = min(map(str, part.coords.keys() ^ first.coords.keys()), default=None)
+        lone = min(map(str, _along_dims(part) ^ _along_dims(first)), default=None)
         if name := lone or differing_coordinate(part.coords, across):
             raise InputError(
                 f"{file} differs from the first file in coordinate {name!r}, which is not along "
@@ -171,6 +172,10 @@ def _join(sources: dict[str, Source], axis: int) -> Source:
             )
     values = Joined.of([part.values for part in parts], axis)
     return replace(first, values=values, coords=_coords(parts, axis))
+
+
+def _along_dims(source: Source) -> set[Hashable]:
+    return {name for name, coordinate in source.coords.items() if coordinate.ndim}
 
 
 def _across(source: Source, axis: int) -> tuple[object, tuple[Any, Any]]:
@@ -181,18 +186,20 @@ def _across(source: Source, axis: int) -> tuple[object, tuple[Any, Any]]:
 
 
 def _coords(sources: Sequence[Source], axis: int) -> xr.Coordinates:
-    """Those along the join are joined. A scalar that differs becomes one of them."""
+    """Those along the join are joined. A scalar that differs becomes one, if all have it."""
     dim, first = sources[0].named_dims[axis], sources[0].coords
     across = [name for name in first if first[name].ndim and dim not in first[name].dims]
     # A variable along the join gives each file its length there, labelled or not.
     lengths = ({"": (dim, np.empty(source.values.shape[axis]))} for source in sources)
+    kept = set(first).intersection(*(source.coords for source in sources)) - set(across)
     pieces = [
-        xr.Dataset(v, s.coords).drop_vars(across) for v, s in zip(lengths, sources, strict=True)
+        xr.Dataset(length, source.coords).drop_vars(set(source.coords) - kept)
+        for length, source in zip(lengths, sources, strict=True)
     ]
     joined = xr.concat(
         pieces, dim, "minimal", "different", "equals", join="exact", combine_attrs="override"
     )
-    if "wcs" in first and any(piece["wcs"].attrs != first["wcs"].attrs for piece in pieces):
+    if "wcs" in kept and any(piece["wcs"].attrs != first["wcs"].attrs for piece in pieces):
         joined = joined.drop_vars("wcs")  # One image's world coordinates are wrong for another.
     if (index := joined.indexes.get(dim)) is not None:
         # Grids that interleave are shifted copies, not neighbours.

@@ -19,7 +19,9 @@ from dhmd_dask.io._labels import RANGES
 from dhmd_dask.io.read.derived import derived
 from dhmd_dask.io.read.source import Values
 
-FILLS = ("_FillValue", "missing_value")
+OWN_FILL = "dhmd_own_fill"
+"""That of an HDF5 or zarr array, which may stand beside CF's attributes."""
+FILLS = ("_FillValue", "missing_value", OWN_FILL)
 SCALING = ("scale_factor", "add_offset", "_Unsigned")
 
 
@@ -37,6 +39,13 @@ def with_default_fill(attrs: Mapping[Any, Any], dtype: np.dtype[Any]) -> dict[An
 def declared_fill(fill: Any) -> Any:
     """A container's fill value, unless it is that of an array made by `zeros` or `ones`."""
     return fill if isinstance(fill, int | float | np.number) and fill not in (0, 1) else None
+
+
+def marks_gap(value: Any, dtype: np.dtype[Any], attrs: Mapping[Any, Any]) -> bool:
+    return (
+        dtype.kind in "iuf"
+        and np.isnan(np.asarray(unpacked(np.full(1, value, dtype), attrs))).all().item()
+    )
 
 
 def unpacked(

@@ -148,5 +148,10 @@ def frame_catalogue(frame: pd.DataFrame, options: TableOptions) -> Catalogue:
         options.refuse_counters(values, list(data.columns), where)
 
     labels = ((names[i], frame.iloc[:, i]) for i in np.flatnonzero(~is_data))
-    dims = str(frame.index.name or "sample"), str(frame.columns.name or "feature")
+    dims = _dim_of(frame.index, "sample"), _dim_of(frame.columns, "feature")
     return table_catalogue(values, data.columns, labels, dims, frame.index)
+
+
+def _dim_of(index: pd.Index, default: str) -> str:
+    """xarray allows no level of a MultiIndex to have its dimension's name."""
+    return str(index.name or (f"{default}_" if default in index.names else default))

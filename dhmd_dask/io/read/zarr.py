@@ -3,7 +3,9 @@
 import base64
 import json
 import struct
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import zarr
@@ -14,7 +16,7 @@ from dhmd_dask.io._marks import ATTRIBUTES_FILE, refuse_unfinished
 from dhmd_dask.io._paths import STORAGE_OPTIONS, Place, reaching
 from dhmd_dask.io.read.catalogue import Catalogue
 from dhmd_dask.io.read.cf import cf_catalogue
-from dhmd_dask.io.read.packing import declared_fill
+from dhmd_dask.io.read.packing import OWN_FILL, declared_fill, marks_gap
 from dhmd_dask.io.read.source import Source
 from dhmd_dask.io.read.zarr_array import ZarrArray
 
@@ -49,11 +51,11 @@ def zarr_catalogue(node: "zarr.Array[Any] | zarr.Group", where: str) -> Catalogu
         return replace(bare, candidates=[name])
     arrays = {p: a for p, a in node.members(max_depth=None) if isinstance(a, zarr.Array)}
     stored = {path: _source(arrays[path], f"{where}/{path}", path) for path in sorted(arrays)}
-    return cf_catalogue(stored, node.attrs, _watched)
+    return cf_catalogue(stored, node.attrs, partial(_watched, stored=stored.values()))
 
 
 def _source(array: "zarr.Array[Any]", where: str, name: str | None) -> Source:
-    attrs: dict[Any, Any] = {**array.attrs, "_FillValue": _missing_marker(array)}
+    attrs: dict[Any, Any] = {**array.attrs, **_fills(array)}
     in_attrs = attrs.pop(_V2_DIMS, ())
     names: Any = getattr(array.metadata, "dimension_names", None) or in_attrs
     dims = tuple(names) if len(names) == array.ndim and None not in names else None
@@ -65,17 +67,20 @@ def _source(array: "zarr.Array[Any]", where: str, name: str | None) -> Source:
     return Source(ZarrArray(array, where), dims, attrs=attrs, name=name, chunks=chunks)
 
 
-def _watched(source: Source, role: str) -> Source:
-    assert isinstance(source.values, ZarrArray)
-    return replace(source, values=source.values.watched(is_data=role == "data"))
+def _watched(source: Source, role: str, stored: Iterable[Source] = ()) -> Source:
+    array = source.values
+    assert isinstance(array, ZarrArray)
+    if role != "data" or marks_gap(array.fill, array.dtype, source.attrs):
+        return replace(source, values=array.watched())
+    others = (other.values for other in stored if other is not source)
+    weights = [other for other in others if other.shape == array.shape and other.dtype.kind == "f"]
+    return replace(source, values=replace(array.watched(), is_data=True, weights=weights))
 
 
-def _missing_marker(array: "zarr.Array[Any]") -> Any:
-    """The stored values that mean missing, or None."""
-    marker: Any = array.attrs.get("_FillValue")
+def _fills(array: "zarr.Array[Any]") -> dict[str, Any]:
+    """In format 2, xarray stores `_FillValue` as the array's own."""
+    fill = declared_fill(array.fill_value)
+    marker: Any = array.attrs.get("_FillValue", fill if array.metadata.zarr_format == 2 else None)
     if isinstance(marker, str) and marker.endswith("=") and array.dtype.kind == "f":
         marker = struct.unpack("<d", base64.b64decode(marker))[0]  # As xarray writes a float.
-    fill = declared_fill(array.fill_value)
-    if marker is None or fill is None or fill == marker or fill != fill:
-        return fill if marker is None else marker
-    return [marker, fill]
+    return {"_FillValue": marker, OWN_FILL: fill}

@@ -6,7 +6,7 @@ import math
 import os
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +24,6 @@ from dhmd_dask.errors import InputError
 from dhmd_dask.io._paths import changed
 from dhmd_dask.io._remote import OutageError, contacting
 from dhmd_dask.io.read.file_array import Region, whole_region
-from dhmd_dask.io.read.packing import declared_fill
 from dhmd_dask.io.read.zarr_fast import ChunkFiles, Index, Overlap, Streams
 
 # Other OSErrors are the machine's or the network's, and must leave a job to be resumed.
@@ -39,13 +38,16 @@ class ZarrArray:
     array: "zarr.Array[Any]"
     name: str
     is_data: bool = False
+    """Then its fill value would be fitted, so an absent chunk needs explaining."""
+    weights: Sequence[Any] = ()
+    """Arrays beside it that could be its inverse variance."""
     newest: float = math.inf
     """The last time at which a local file of it was modified, when it was opened."""
 
-    def watched(self, *, is_data: bool) -> "ZarrArray":
+    def watched(self) -> "ZarrArray":
         walk = os.walk(self._folder) if self._folder else ()
         times = (Path(folder, name).lstat().st_mtime for folder, _, names in walk for name in names)
-        return replace(self, is_data=is_data, newest=max(times, default=math.inf))
+        return replace(self, newest=max(times, default=math.inf))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -114,31 +116,52 @@ class ZarrArray:
             return
         if not self._has(".zarray" if self.array.metadata.zarr_format == 2 else "zarr.json"):
             raise OutageError(f"{self.name} is gone, or this worker cannot see it; mount it there")
-        if self.is_data and declared_fill(self._fill) is None:
-            if not self._fill_is_common:
-                raise InputError(
-                    f"chunk {key} of {self.name} is absent, and would read as {self._fill}, which "
-                    "other chunks hardly hold; fetch it again, or store it by write_empty_chunks"
-                )
-            warnings.warn(f"absent chunks of {self.name} are read as {self._fill}", stacklevel=1)
+        if not self.is_data:
+            return
+        is_explained = self._fill_is_common or self._has_no_weight(index)
+        if not (is_explained or self._hold_fill(self._neighbours(index))):
+            raise InputError(
+                f"chunk {key} of {self.name} is absent, and would read as {self.fill}, which other "
+                "chunks hardly hold; fetch it again, set the attribute missing_value to make it a "
+                "gap, or store it by write_empty_chunks"
+            )
+        warnings.warn(f"absent chunks of {self.name} are read as {self.fill}", stacklevel=1)
+
+    def _has_no_weight(self, index: Index) -> bool:
+        """Surveys store a failed exposure as zero flux with zero inverse variance."""
+        sizes = zip(index, self._file_shape, strict=True)
+        region = tuple(slice(place * size, (place + 1) * size) for place, size in sizes)
+        return any(not weights[region].any() for weights in self.weights)
 
     @cached_property
     def _fill_is_common(self) -> bool:
         """zarr does not write a chunk of nothing but fill values, as in sparse counts."""
-        grid = [-(-size // step) for size, step in zip(self.shape, self._file_shape, strict=True)]
-        places = np.unique(np.linspace(0, math.prod(grid) - 1, _CHUNKS_SAMPLED).astype(int))
-        indices = [tuple(map(int, np.unravel_index(place, grid))) for place in places]
-        stored = [index for index in indices if self._has(self._key(index))]
+        places = np.unique(np.linspace(0, math.prod(self._grid) - 1, _CHUNKS_SAMPLED).astype(int))
+        indices = [tuple(map(int, np.unravel_index(place, self._grid))) for place in places]
+        return not any(map(self._has, map(self._key, indices))) or self._hold_fill(indices)
+
+    def _neighbours(self, index: Index) -> Iterator[Index]:
+        """The nearest stored chunk in each direction, where a blank region would have its edge."""
+        for axis, place in enumerate(index):
+            for way in (range(place - 1, -1, -1), range(place + 1, self._grid[axis])):
+                line = ((*index[:axis], other, *index[axis + 1 :]) for other in way)
+                yield from itertools.islice((i for i in line if self._has(self._key(i))), 1)
+
+    def _hold_fill(self, indices: Iterable[Index]) -> bool:
+        stored = (index for index in indices if self._has(self._key(index)))
         with self._contacting():
-            shares = (self._is_fill(self.array.blocks[index]).mean() for index in stored)
-            return not stored or any(share >= _COMMON for share in shares)
+            return any(self._is_fill(self.array.blocks[i]).mean() >= _COMMON for i in stored)
 
     @property
-    def _fill(self) -> Any:
+    def _grid(self) -> list[int]:
+        return [-(-size // step) for size, step in zip(self.shape, self._file_shape, strict=True)]
+
+    @property
+    def fill(self) -> Any:
         return self.array.fill_value or 0
 
     def _is_fill(self, values: Any) -> Any:
-        return np.isnan(values) if self._fill != self._fill else values == self._fill
+        return np.isnan(values) if self.fill != self.fill else values == self.fill
 
     def _has(self, key: str) -> bool:
         with self._contacting():  # The store's `exists` takes a failing server for an absent key.
