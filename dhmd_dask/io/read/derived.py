@@ -11,7 +11,7 @@ import numpy as np
 
 from dhmd_dask.arrays import Array, dense, float_type
 from dhmd_dask.errors import InputError
-from dhmd_dask.io.read.file_array import Region, decode_once, read_each, whole_region
+from dhmd_dask.io.read.file_array import LazyArray, Region, decode_once, read_each, whole_region
 from dhmd_dask.io.read.source import Values
 
 
@@ -55,7 +55,7 @@ def derived(function: Callable[..., Array], first: Any, *others: Any) -> Values:
         return lazy
     if isinstance(first, np.ndarray):
         return function(*(source[(slice(None),) * first.ndim] for source in sources))
-    return _Derived(function, sources, first.shape, first.ndim, dtype, first.chunks)
+    return _Derived(first.shape, dtype, first.chunks, function, sources)
 
 
 def as_dask(source: Any) -> Any:
@@ -66,21 +66,13 @@ def as_dask(source: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class _Derived:
+class _Derived(LazyArray):
     function: Callable[..., Array]
     sources: tuple[Any, ...]
-    shape: tuple[int, ...]
-    ndim: int
-    dtype: np.dtype[Any]
-    chunks: tuple[int, ...]
 
     @property
     def decodes_once(self) -> bool:
         return decode_once(self.sources)
-
-    def __getitem__(self, region: Region) -> Array:
-        (block,) = self.read_each([region])
-        return block
 
     def read_each(self, regions: Sequence[Region]) -> Iterator[Array]:
         def within(source: Any, region: Region) -> Region:

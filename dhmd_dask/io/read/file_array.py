@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -34,6 +35,26 @@ def read_each(array: Any, regions: Sequence[Region]) -> Iterator[Array]:
 def decode_once(arrays: Sequence[Any]) -> bool:
     stored = (array for array in arrays if not isinstance(array, np.ndarray))
     return all(isinstance(array, SequentialArray) and array.decodes_once for array in stored)
+
+
+@dataclass(frozen=True, eq=False)
+class LazyArray(ABC):
+    """A `StoredArray` that reads a run of regions at a time."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @abstractmethod
+    def read_each(self, regions: Sequence[Region]) -> Iterator[Array]: ...
+
+    def __getitem__(self, region: Region) -> Array:
+        (block,) = self.read_each([region])
+        return block
 
 
 @dataclass(frozen=True, eq=False)

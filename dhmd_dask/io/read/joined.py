@@ -13,35 +13,27 @@ from dhmd_dask.errors import InputError
 from dhmd_dask.io._compare import differing_coordinate, same_labels, same_units
 from dhmd_dask.io.read.align import in_order_of, with_new_dim
 from dhmd_dask.io.read.catalogue import Catalogue
-from dhmd_dask.io.read.file_array import Region, decode_once, read_each, whole_region
+from dhmd_dask.io.read.file_array import LazyArray, Region, decode_once, read_each, whole_region
 from dhmd_dask.io.read.source import Source
 
 
 @dataclass(frozen=True, eq=False)
-class Joined:
-    """Arrays end to end, as a `StoredArray`."""
+class Joined(LazyArray):
+    """Arrays end to end."""
 
     parts: Sequence[Any]
     axis: int
-    shape: tuple[int, ...]
-    ndim: int
-    dtype: np.dtype[Any]
-    chunks: tuple[int, ...]
 
     @classmethod
     def of(cls, parts: Sequence[Any], axis: int) -> Self:
         first = next((part for part in parts if all(part.shape)), parts[0])
         shape = (*first.shape[:axis], sum(p.shape[axis] for p in parts), *first.shape[axis + 1 :])
         dtype = np.result_type(*{part.dtype for part in parts})
-        chunks = getattr(first, "chunks", (1,) * first.ndim)
-        return cls(parts, axis, shape, first.ndim, dtype, chunks)
+        return cls(shape, dtype, getattr(first, "chunks", (1,) * first.ndim), parts, axis)
 
     @property
     def decodes_once(self) -> bool:
         return not isinstance(self.parts[0], np.ndarray) and decode_once(self.parts)
-
-    def __getitem__(self, region: Region) -> Array:
-        return next(self.read_each([region]))
 
     def read_each(self, regions: Sequence[Region]) -> Iterator[Array]:
         regions = [whole_region(region, self.shape) for region in regions]

@@ -73,10 +73,7 @@ def _values(array: xr.DataArray, role: str) -> Values:
 
 def _stored_chunks(variable: xr.Variable) -> tuple[int, ...] | None:
     stored = variable.encoding.get("preferred_chunks")
-    if not stored:
-        return None
-    sizes = zip(variable.dims, variable.shape, strict=True)
-    return tuple(min(int(np.max(stored.get(dim, 1))), size) for dim, size in sizes)
+    return tuple(int(np.max(stored.get(dim, 1))) for dim in variable.dims) if stored else None
 
 
 def _is_still_in_file(variable: xr.Variable) -> bool:

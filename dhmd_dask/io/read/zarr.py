@@ -64,7 +64,7 @@ def _source(array: "zarr.Array[Any]", where: str, name: str | None) -> Source:
         store = LocalStore(array.store.root.resolve(), read_only=True)
         array = zarr.open_array(store, path=array.path, mode="r")
     chunks = array.shards or array.chunks
-    return Source(ZarrArray(array, where), dims, attrs=attrs, name=name, chunks=chunks)
+    return Source(ZarrArray.of(array, where), dims, attrs=attrs, name=name, chunks=chunks)
 
 
 def _watched(source: Source, role: str, stored: Iterable[Source] = ()) -> Source:

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import zarr
@@ -23,7 +23,7 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
 from dhmd_dask.io._paths import changed
 from dhmd_dask.io._remote import OutageError, contacting
-from dhmd_dask.io.read.file_array import Region, whole_region
+from dhmd_dask.io.read.file_array import LazyArray, Region, whole_region
 from dhmd_dask.io.read.zarr_fast import ChunkFiles, Index, Overlap, Streams
 
 # Other OSErrors are the machine's or the network's, and must leave a job to be resumed.
@@ -32,7 +32,7 @@ _CHUNKS_SAMPLED, _COMMON = 8, 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ZarrArray:
+class ZarrArray(LazyArray):
     """A chunk here is one stored file: a shard, if the array has them."""
 
     array: "zarr.Array[Any]"
@@ -44,34 +44,19 @@ class ZarrArray:
     newest: float = math.inf
     """The last time at which a local file of it was modified, when it was opened."""
 
+    @classmethod
+    def of(cls, array: "zarr.Array[Any]", name: str) -> Self:
+        dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
+        return cls(array.shape, dtype, tuple(map(min, array.chunks, array.shape)), array, name)
+
     def watched(self) -> "ZarrArray":
         walk = os.walk(self._folder) if self._folder else ()
         times = (Path(folder, name).lstat().st_mtime for folder, _, names in walk for name in names)
         return replace(self, newest=max(times, default=math.inf))
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape
-
-    @property
-    def ndim(self) -> int:
-        return self.array.ndim
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object) if self.array.dtype.kind == "T" else self.array.dtype
-
-    @property
-    def chunks(self) -> tuple[int, ...]:
-        return tuple(map(min, self.array.chunks, self.shape))
-
-    @property
     def decodes_once(self) -> bool:
         return self._files is not None and self._files.can_stream
-
-    def __getitem__(self, region: Region) -> Array:
-        (block,) = self.read_each([region])
-        return block
 
     def read_each(self, regions: Sequence[Region]) -> Iterator[Array]:
         streams: Streams = {}
@@ -80,7 +65,7 @@ class ZarrArray:
 
     def _read(self, region: Region, streams: Streams) -> Array:
         spans = [range(part.start, part.stop) for part in region]
-        overlaps = list(_overlaps(spans, self._file_shape))
+        overlaps = list(chunks_under(spans, self._file_shape))
         if self._files is None:
             block = self._read_through_zarr(spans, overlaps)
         else:
@@ -201,7 +186,7 @@ class ZarrArray:
         )
 
 
-def _overlaps(spans: list[range], chunk_shape: tuple[int, ...]) -> Iterator[Overlap]:
+def chunks_under(spans: list[range], chunk_shape: tuple[int, ...]) -> Iterator[Overlap]:
     def along(span: range, size: int) -> Iterator[tuple[int, slice, slice]]:
         for index in range(span.start // size, span[-1] // size + 1) if span else ():
             origin = index * size

@@ -83,6 +83,9 @@ def marked(dataset: xr.Dataset, stage: Stage, *, netcdf: bool) -> xr.Dataset:
     """The dataset as it is stored, with what made it and the mark that lets a run replace it."""
     dataset = encode_labels(dataset, netcdf=netcdf)
     _require_plain_names(dataset)
+    for variable in dataset.variables.values():
+        if variable.chunks is not None and not variable.size:  # Dask cannot store nothing.
+            variable.data = np.empty(variable.shape, variable.dtype)
     names = sorted(map(str, dataset.variables))
     marks = {STATUS: COMPLETE, VARIABLES: "/".join(names), VERSION: package_version()}
     return dataset.assign_attrs({**marks, **stage.marks})

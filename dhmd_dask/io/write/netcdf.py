@@ -25,7 +25,7 @@ def write_netcdf(
     lazy = {
         name: variable
         for name, variable in dataset.variables.items()
-        if variable.chunks is not None and variable.dtype.kind in "biuf" and variable.size
+        if variable.chunks is not None and variable.dtype.kind in "biuf"
     }
     blocks = xr.Dataset({name: (v.dims, v.data) for name, v in lazy.items()})
     write_zarr(blocks, store, stage.folder, {}, progress)
@@ -38,9 +38,6 @@ def write_netcdf(
         variable.data = written.map_blocks(partial(np.asarray, dtype=dtype), meta=meta)
         if variable.ndim:
             variable.encoding = {"chunksizes": shapes.get(name, written.chunksize)}
-    for variable in dataset.variables.values():
-        if variable.chunks is not None and not variable.size:  # Dask cannot store nothing.
-            variable.data = np.empty(variable.shape, variable.dtype)
     with tempfile.TemporaryDirectory() as folder:
         path = stage.new.local or Path(folder, "new")
         try:

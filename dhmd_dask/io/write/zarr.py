@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import dask.array as da
 import numcodecs
-import numpy as np
 import xarray as xr
 from dask.base import persist
 from distributed import futures_of
@@ -61,16 +60,14 @@ def _encoded(
         variable.encoding = {"compressors": (_COMPRESSOR,)}
         if variable.chunks is None:
             continue
-        if variable.dtype.kind in "biuf" and variable.size and variable.ndim:
+        if variable.dtype.kind in "biuf" and variable.ndim:
             blocks, variable.encoding["chunks"] = on_grid(variable.data, chunks.get(name))
             variable.data = lazy[str(name)] = blocks
             if variable.dtype.kind == "f":
                 # Computed floats shrink by a few percent, for twice the cost of writing them.
                 variable.encoding["compressors"] = None
-        elif variable.size:
-            variable.load()  # How times and text are encoded depends on their values.
         else:
-            variable.data = np.empty(variable.shape, variable.dtype)
+            variable.load()  # How times and text are encoded depends on their values.
     return dataset, lazy
 
 

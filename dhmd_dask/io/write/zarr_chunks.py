@@ -1,6 +1,5 @@
 """Tasks that write each block of a dask array as whole zarr chunks."""
 
-import itertools
 import json
 import math
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.io._paths import Place
+from dhmd_dask.io.read.zarr_array import chunks_under
 
 _LARGEST_JOINED_BYTES = 2**27
 _MOST_SMALL_FILES, _SMALL_BYTES = 10_000, 2**20
@@ -93,18 +93,10 @@ class ChunkWriter:
         self, block_id: tuple[int, ...], block_shape: tuple[int, ...]
     ) -> Iterator[tuple[str, tuple[slice, ...]]]:
         """The key of each chunk in a block, and where in the block it lies."""
-        axes = [
-            [
-                ((index * size + start) // step, slice(start, start + step))
-                for start in range(0, min(size, length - index * size), step)
-            ]
-            for index, size, step, length in zip(
-                block_id, block_shape, self.chunk_shape, self.shape, strict=True
-            )
-        ]
-        for parts in itertools.product(*axes):
-            position, region = zip(*parts, strict=True)
-            yield ".".join(map(str, position)), region
+        axes = zip(block_id, block_shape, self.shape, strict=True)
+        spans = [range(index * size, min((index + 1) * size, end)) for index, size, end in axes]
+        for index, in_block, _ in chunks_under(spans, self.chunk_shape):
+            yield ".".join(map(str, index)), in_block
 
     def _write(
         self, block: Array, block_shape: tuple[int, ...], block_id: tuple[int, ...]
