@@ -34,8 +34,8 @@ def cluster(n_workers: int = WORKERS) -> Iterator[Client]:
         ) as local,
         Client(local) as client,
     ):
-        client.run(lambda: bool(importlib.import_module("dhmd_dask.denoiser")))
-        importlib.import_module("dhmd_dask.denoiser")
+        client.run(lambda: bool(importlib.import_module("dhmd_dask.api.denoiser")))
+        importlib.import_module("dhmd_dask.api.denoiser")
         yield client
 
 

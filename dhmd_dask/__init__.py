@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dhmd_dask import noise, plot, published, theory
-    from dhmd_dask.denoiser import Denoiser, denoise
+    from dhmd_dask.api.denoiser import Denoiser, denoise
+    from dhmd_dask.api.svd import svd
     from dhmd_dask.errors import InputError
-    from dhmd_dask.linalg import svd
     from dhmd_dask.validation import validate
 
 __all__ = [
@@ -23,10 +23,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Denoiser": "denoiser",
-    "denoise": "denoiser",
+    "Denoiser": "api.denoiser",
+    "denoise": "api.denoiser",
     "InputError": "errors",
-    "svd": "linalg",
+    "svd": "api.svd",
     "validate": "validation",
 }
 

@@ -51,6 +51,11 @@ def column_dots(first: Array, second: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->j", first, second))
 
 
+def row_dots(first: Array, second: Array) -> Array:
+    """The same for rows, in double precision. It is quickest in Fortran order."""
+    return np.asarray(np.einsum("ij,ij->i", first, second), float)
+
+
 def column_medians(values: Array, seen: Array) -> Array:
     """The upper median of each column's seen entries, or 0 if it has none."""
     ordered = np.sort(np.ascontiguousarray(np.where(seen, values, np.inf).T), axis=1)

@@ -2,11 +2,12 @@
 
 import re
 
-# A password may hold an unescaped / ? or @. An @ in a path, as in s3://bucket/run@2, marks none.
+# A password may hold an unescaped / ? or @. An @ in a path marks none, unless a port
+# before it could be the start of one.
 _URL = re.compile(
     r"""://
-    (?: (?: [^/?@\s]* : (?!\d+[/?\#]) [^@\s]* | [^/?@\s]* ) @ (?: [^?\s]* @ )? )?
-    (?P<public> [^?\s]* ) \S*""",
+    (?: (?: [^/?@\s]* : (?!\d+ [^@\s]* \?) [^@\s]* | [^/?@\s]* ) @ (?: [^?\s]* @ )? )?
+    (?P<public> (?: (?!;\w+=) [^?\#\s] )* ) \S*""",
     re.VERBOSE,
 )
 

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 
 from dhmd_dask import io
 from dhmd_dask import report as _report
-from dhmd_dask._problem import Inputs
-from dhmd_dask.denoiser import Denoiser
+from dhmd_dask.api.denoiser import Denoiser
+from dhmd_dask.api.problem import Inputs
 from dhmd_dask.errors import InputError
 
 __all__ = ["components", "denoised", "noise", "report", "residuals", "spectrum"]

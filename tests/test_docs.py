@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dhmd_dask
-from dhmd_dask._problem import Inputs
+from dhmd_dask.api.problem import Inputs
 from dhmd_dask.cli._main import COMMANDS, main
 from dhmd_dask.simulate import simulate
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -30,16 +32,77 @@ def run(monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("script", ["singular_values.py", "compare_methods.py"])
-def test_figures(run, script, tmp_path):
-    run(script, "--points=2", f"--out={tmp_path / 'figure.png'}")
-    assert imread(tmp_path / "figure.png").std() > 0
+@pytest.fixture
+def draw(run, tmp_path, monkeypatch):
+    """Run a script at its weakest and strongest signal. Gives the panels of the figure it saved."""
+    figures, save = [], Figure.savefig
+
+    def savefig(figure, *arguments, **options):
+        figures.append(figure)
+        save(figure, *arguments, **options)
+
+    def draw(script, *arguments):
+        monkeypatch.setattr(Figure, "savefig", savefig)
+        run(script, "--points=2", f"--out={tmp_path / 'figure.png'}", *arguments)
+        assert imread(tmp_path / "figure.png").std() > 0
+        return figures[0].axes
+
+    return draw
 
 
-@pytest.mark.parametrize(("arguments", "n_lines"), [((), 13), (("--forms",), 6)])
-def test_overlap_tables(run, arguments, n_lines, capsys):
-    run("reach_the_limit.py", *arguments)
-    assert len(re.findall(r"u 0\.\d+.* v 0\.\d+", capsys.readouterr().out)) == n_lines
+def points(axes):
+    return {line.get_label(): line.get_ydata() for line in axes.lines}
+
+
+def test_the_first_singular_value_is_drawn_leaving_the_noise_for_one(draw):
+    panels = draw("singular_values.py", "--rows=800")
+    assert len(panels) == 2
+    for axes in panels:
+        first, second = (points(axes)[name] for name in ("first", "second"))
+        edge = axes.lines[1].get_ydata()[[0, -1]]
+        assert first == pytest.approx([edge[0], 1], rel=0.15)
+        assert second == pytest.approx(edge, rel=0.1)
+        assert first[1] > 1.15 * second[1]
+
+
+def test_the_methods_are_drawn_with_the_fit_at_the_published_read_out(draw):
+    panels = [points(axes) for axes in draw("compare_methods.py")]
+    fit, best, plain = (
+        "modes of dhmd.denoise (λ not given)",
+        "posterior-mean read-out",
+        "plain SVD, rank 1",
+    )
+    assert len(panels) == 6
+    for u, v, error in (panels[:3], panels[3:]):
+        for overlap in (u, v):
+            assert overlap[fit][1] == pytest.approx(overlap[best][1], abs=0.02)
+            assert overlap[fit][1] > 0.9
+        assert error[fit][0] < 1.1 < error[plain][0]
+        assert error[fit][1] < error[plain][1]
+
+
+def overlaps(text, name):
+    found = re.findall(rf"{name} +u (0\.\d+).* v (0\.\d+)", text)
+    return np.array(found, dtype=float)
+
+
+def test_the_table_of_overlaps_meets_its_limits(run, capsys):
+    run("reach_the_limit.py", "--rows=800", "--seeds=2")
+    text = capsys.readouterr().out
+    limit, given, blind = (overlaps(text, name) for name in ("limit", "λ given", "λ not given"))
+    assert len(limit) == len(given) == len(blind) == 4
+    assert len(overlaps(text, "whitening")) == 1
+    # At twice and four times the critical strength. Nearer to it, a draw of this size says little.
+    np.testing.assert_allclose(given[1:3], limit[1:3], atol=0.1)
+    np.testing.assert_allclose(blind[1:3], given[1:3], atol=0.02)
+
+
+def test_every_form_of_the_covariances_gives_the_same_overlaps(run, capsys):
+    run("reach_the_limit.py", "--forms")
+    found = overlaps(capsys.readouterr().out, "given")
+    assert len(found) == 6
+    assert found.min() > 0.5
+    np.testing.assert_allclose(found, np.tile(found[:2], (3, 1)), atol=0.002)
 
 
 def test_notebooks_are_stored_without_output():

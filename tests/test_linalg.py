@@ -6,7 +6,7 @@ import zarr
 from distributed import Client
 
 import dhmd_dask as dhmd
-from dhmd_dask import linalg
+from dhmd_dask.api import svd as svd_module
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ def out_of_core():
 @pytest.fixture(params=["gram", "fused"])
 def route(request, monkeypatch):
     if request.param == "fused":
-        monkeypatch.setattr(linalg, "_GRAM_COLUMNS", 0)
+        monkeypatch.setattr(svd_module, "_GRAM_COLUMNS", 0)
 
 
 def planted(shape, values, noise=0.0, seed=0):
@@ -76,7 +76,7 @@ def test_every_value_of_a_small_integer_matrix(route):
 
 @pytest.mark.parametrize(("gram_columns", "most"), [(2048, 1), (0, 4)])
 def test_passes(monkeypatch, gram_columns, most):
-    monkeypatch.setattr(linalg, "_GRAM_COLUMNS", gram_columns)
+    monkeypatch.setattr(svd_module, "_GRAM_COLUMNS", gram_columns)
     matrix, reads = planted((800, 400), [30, 20, 10], noise=0.05), []
 
     def read(block):
@@ -108,7 +108,7 @@ def test_a_store_whose_chunks_are_thinner_or_thicker_than_a_band(route, tmp_path
 
 
 def test_warns_when_it_stops_short(monkeypatch):
-    monkeypatch.setattr(linalg, "_BLOCKS_IN_A_SPACE", 1)
+    monkeypatch.setattr(svd_module, "_BLOCKS_IN_A_SPACE", 1)
     with pytest.warns(RuntimeWarning, match="stopped short"):
         dhmd.svd(planted((90, 60), [1], noise=1), 2)
 

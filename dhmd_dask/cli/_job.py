@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from dhmd_dask._version import package_version
-from dhmd_dask.cli import _cluster, _options, _summary
+from dhmd_dask.cli import _cluster, _convergence, _options, _summary
 from dhmd_dask.errors import InputError, without_credentials
 
 if TYPE_CHECKING:
-    from dhmd_dask.denoiser import Denoiser
+    from dhmd_dask.api.denoiser import Denoiser
     from dhmd_dask.engine import Progress
 
 _SUMMARY = rb'(\{"command": "(denoise|fit)", .*"finished_earlier": .*\}\n)?'
@@ -73,6 +73,10 @@ class Job:
             "seconds": round(time.monotonic() - self._started, 2),
             **(model.summary_ if worked else stored_summary()),
         }
+        if "converged" in summary:  # An output holds it as a number.
+            summary["converged"] = bool(summary["converged"])
+        if not summary.get("converged", True) and (self._quiet or not worked):
+            _convergence.say_not_converged()  # No summary is printed to say so.
         if not worked:
             self._say(f"{summary['output']} is finished already")
         elif not self._quiet:
@@ -108,6 +112,7 @@ class Job:
                 with (
                     self._cluster.client(),
                     journal(stage, lambda label: self._say(f"{label}: done earlier")),
+                    _convergence.held_warnings(),
                 ):
                     work()
             except (KeyboardInterrupt, _cluster.ClusterError, OSError) as error:

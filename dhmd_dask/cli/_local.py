@@ -136,7 +136,9 @@ def _start_fork_server() -> None:
     """
     from multiprocessing import forkserver
 
-    multiprocessing.set_forkserver_preload(["distributed", "dhmd_dask.io", "dhmd_dask.denoiser"])
+    multiprocessing.set_forkserver_preload(
+        ["distributed", "dhmd_dask.io", "dhmd_dask.api.denoiser"]
+    )
     ours = dict(os.environ)
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     # Ctrl-C reaches the whole process group. The workers inherit this, and we close them.

@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dhmd_dask.cli import _values
 from dhmd_dask.cli._summary import STANDARD_OUTPUT
+
+if TYPE_CHECKING:
+    from dhmd_dask.io import Survey
 
 _INPUT_OPTIONS = (
     *("var", "dim", "ivar", "sigma", "variance", "mask", "mask_bits"),
@@ -13,6 +16,7 @@ _INPUT_OPTIONS = (
 FIT_OPTIONS = (
     *("n_components", "max_components", "center", "random_state"),
     *("normalize", "use_coslat", "bounds", "max_extrapolation"),
+    *("likelihood", "outliers"),
 )
 
 
@@ -84,6 +88,17 @@ def add_fit(parser: argparse.ArgumentParser) -> None:
         "--normalize", action="store_true", help="scale each sample to the same size for the fit"
     )
     group.add_argument(
+        "--likelihood",
+        choices=("auto", "normal", "poisson"),
+        help="poisson is for noise that grows with the signal (default: chosen by the evidence)",
+    )
+    group.add_argument(
+        "--no-outliers",
+        dest="outliers",
+        action="store_false",
+        help="take every entry for a measurement",
+    )
+    group.add_argument(
         "--use-coslat", action="store_true", help="take the cosine of latitude as the area"
     )
     group.add_argument(
@@ -110,6 +125,14 @@ def add_fit(parser: argparse.ArgumentParser) -> None:
 def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     """Only those that were given, so that the defaults stay `Denoiser`'s."""
     return {name: getattr(args, name) for name in FIT_OPTIONS if name in args}
+
+
+def check_fit(args: argparse.Namespace, survey: "Survey") -> None:
+    """Refuse options of the fit that do not go with the input."""
+    from dhmd_dask.api.options import Options
+
+    stated = survey.ivar is not None or survey.sigma is not None
+    Options(**fit_options(args)).check_noise(is_given=stated)
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from dhmd_dask.errors import InputError
 STANDARD_OUTPUT = "-"
 
 _NOTABLE_ERROR_SCALE = 0.05
+_NOT_CONVERGED = "no; the results are those of the fit's best step"
 
 
 def print_summary(summary: Mapping[str, Any], *, passes: str) -> None:
@@ -24,6 +25,9 @@ def print_summary(summary: Mapping[str, Any], *, passes: str) -> None:
     }
     if abs(summary["error_scale"] - 1) > _NOTABLE_ERROR_SCALE:
         lines["real noise"] = f"{summary['error_scale']:.3g} times the stated errors"
+    lines["likelihood"] = summary["likelihood"]
+    if "converged" in summary:
+        lines["converged"] = "yes" if summary["converged"] else _NOT_CONVERGED
     lines |= {"passes": passes, "time": f"{summary['seconds']:.1f} s", "wrote": summary["output"]}
     print_lines(lines)
 

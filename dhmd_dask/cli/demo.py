@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
 
     from dhmd_dask import io
     from dhmd_dask._progress import show_progress
-    from dhmd_dask.denoiser import Denoiser
+    from dhmd_dask.api.denoiser import Denoiser
     from dhmd_dask.report import save_comparison
     from dhmd_dask.simulate import simulate
 

@@ -41,13 +41,14 @@ def run(args: argparse.Namespace) -> None:
     job = _job.Job(args, args.output)
 
     from dhmd_dask import io
-    from dhmd_dask.denoiser import Denoiser
+    from dhmd_dask.api.denoiser import Denoiser
 
     # Refuse what can be refused before any worker starts.
     wanted = _variables(args.write or ["denoised"])
     model = Denoiser(**_options.fit_options(args)) if fitting else Denoiser.load(args.model)
     features = None if fitting else model.features_["column_mean"]
     survey = io.open_survey(args.input, **_options.input_options(args), model=features)
+    _options.check_fit(args, survey)
     inputs = survey.locations if fitting else (*survey.locations, args.model)
     io.check_output(args.output, overwrite=args.overwrite or args.resume, inputs=inputs)
     io.check_labels(survey.layout, args.output)
@@ -74,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _variables(asked: list[str]) -> list[str]:
-    from dhmd_dask._result import DESCRIPTIONS
+    from dhmd_dask.api.result import DESCRIPTIONS
 
     if unknown := [name for name in asked if name not in (*DESCRIPTIONS, *GROUPS)]:
         raise InputError(

@@ -15,10 +15,11 @@ def run(args: argparse.Namespace) -> None:
     job = _job.Job(args, args.model)
 
     from dhmd_dask import io
-    from dhmd_dask.denoiser import Denoiser
+    from dhmd_dask.api.denoiser import Denoiser
 
     # Refuse what can be refused before any worker starts.
     survey = io.open_survey(args.input, **_options.input_options(args))
+    _options.check_fit(args, survey)
     inputs = survey.locations
     io.check_model_output(args.model, overwrite=args.overwrite or args.resume, inputs=inputs)
     io.check_labels(survey.layout, args.model)

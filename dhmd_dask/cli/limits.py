@@ -121,7 +121,7 @@ def _fitted(
     args: argparse.Namespace,
 ) -> tuple[tuple["Spectrum", "Spectrum"], tuple[int, int], list[float]]:
     """A model's noise spectra, its shape unless another is asked for, and its amplitudes."""
-    from dhmd_dask.denoiser import Denoiser
+    from dhmd_dask.api.denoiser import Denoiser
 
     for option in (f"{side}_{name}" for side in _SIDES for name in _NOISE_OPTIONS):
         if getattr(args, option) is not None:

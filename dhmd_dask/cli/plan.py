@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> None:
     from dask.utils import format_bytes
 
     from dhmd_dask import engine, io
-    from dhmd_dask._problem import Problem
+    from dhmd_dask.api.problem import Problem
 
     problem = Problem.of(io.open_survey(args.input, **_options.input_options(args)), {})
     plan, layout, arrays = problem.plan, problem.layout, problem.bands.arrays
@@ -36,10 +36,17 @@ def run(args: argparse.Namespace) -> None:
         if plan.in_memory
         else f"usually {least} to {most}, counting the pilot sample",
         "worker memory": f"up to {format_bytes(cost.peak_bytes)} with one thread",
+        "higher ranks": f"add {format_bytes(cost.component_bytes)} for each component "
+        f"over {cost.rank}",
         "memory limit": f"{_memory_limit(cost.peak_bytes)}Mi for each thread of a worker",
         "useful threads": f"up to {cost.bands} in all",
     }
-    if cost.reads > 1:
+    if plan.across:
+        lines["rereading"] = (
+            "none if the workers together have room to keep the data; otherwise one worker "
+            f"reads each chunk {cost.reads} times in every pass, which thinner chunks avoid"
+        )
+    elif cost.reads > 1:
         lines["rereading"] = (
             f"the write reads each chunk {cost.reads} times, as does each pass unless the store "
             "is a local zarr under zstd; thinner chunks avoid that"

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from dhmd_dask.cli import _cluster, _options
+from dhmd_dask.cli import _cluster, _convergence, _options
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,11 +31,14 @@ def run(args: argparse.Namespace) -> None:
 
     # Refuse what can be refused before any worker starts.
     survey = io.open_survey(args.input, hide=args.hide, **_options.input_options(args))
-    with cluster.client():
+    _options.check_fit(args, survey)
+    with cluster.client(), _convergence.held_warnings() as unconverged:
         report = validate(survey, **_options.fit_options(args))
     if (share := report.attrs["share_of_data"]) < 1:
         print(f"judged on an excerpt: {100 * share:.2g}% of the data\n")
     print("\n\n".join(_table(report.sel(hidden=name)) for name in report["hidden"].values))
+    if unconverged:
+        _convergence.say_not_converged()
 
 
 def _table(report: "xr.Dataset") -> str:

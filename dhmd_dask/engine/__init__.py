@@ -4,6 +4,7 @@ from dhmd_dask.engine._bands import Bands
 from dhmd_dask.engine._cluster import Progress, local_step, run
 from dhmd_dask.engine._cost import Cost
 from dhmd_dask.engine._cutter import Cutter, NoiseKind
+from dhmd_dask.engine._gather import gathering
 from dhmd_dask.engine._passes import Passes
 from dhmd_dask.engine._plan import Axes, Plan, plan, stored_chunks
 from dhmd_dask.engine._products import Products
@@ -18,6 +19,7 @@ __all__ = [
     "Plan",
     "Products",
     "Progress",
+    "gathering",
     "local_step",
     "plan",
     "run",

@@ -13,13 +13,14 @@ from dask.base import persist
 from dask.delayed import Delayed, delayed
 
 from dhmd_dask.arrays import Array, float_type
-from dhmd_dask.engine._cluster import active_client, require_room
+from dhmd_dask.engine._cluster import active_client, has_room, require_room
 from dhmd_dask.engine._cutter import Cutter
-from dhmd_dask.engine._plan import Chunks, Plan
+from dhmd_dask.engine._plan import Chunks, Plan, stored_chunks
 from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.engine._runs import Runs
 from dhmd_dask.noise import Covariance
-from dhmd_dask.solve import Band, Readout
+from dhmd_dask.posterior import Readout
+from dhmd_dask.solve import Band
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,20 @@ class Bands:
         return Bands.of(self.sources, replace(self.cutter, plan=plan.thinned()))
 
     def persisted(self) -> "Bands":
-        return replace(self, arrays=persist(*self.arrays))
+        """Kept in the workers' memory, if they are small or dear to read and there is room."""
+        if self.plan.in_memory:
+            return replace(self, arrays=persist(*self.arrays))
+        if not (self.plan.across and has_room(sum(int(array.nbytes) for array in self.arrays))):
+            return self
+        # By stored chunks first, so that each is decoded once.
+        label, pieces = self.cutter.label, map(stored_chunks, self.sources)
+        stored = (
+            _cut(source, cut, label) for source, cut in zip(self.sources, pieces, strict=True)
+        )
+        arrays = persist(
+            *(a.rechunk(b.chunks, method="tasks") for a, b in zip(stored, self.arrays, strict=True))
+        )
+        return Bands(arrays, self.cutter, arrays)
 
     def map(self, function: Callable[..., Any], argument: Any, name: str) -> Any:
         """An object array with `function(argument, band)` for each band, run where it is read."""
@@ -96,8 +110,8 @@ class Bands:
         covariance = self.cutter.row_covariance
         if covariance is None or readout.model.row_spectrum is None or self.plan.in_memory:
             return readout
-        evidence = self.map(Readout.evidence, readout, "evidence")
-        return delayed(_solved_together)(_shared(readout), evidence, _shared(covariance))
+        fields = self.map(Readout.fields, readout, "fields")
+        return delayed(_solved_together)(_shared(readout), fields, _shared(covariance))
 
     def field(self, results: da.Array, dtype: Any, name: str, item: int | None = None) -> Any:
         """Band-shaped results, or one `item` of each, as an array like the input."""

@@ -10,7 +10,9 @@ import numpy as np
 from dask.base import persist
 from dask.utils import format_bytes
 from distributed import Client, futures_of, get_client, span, wait
+from distributed.system import MEMORY_LIMIT
 
+from dhmd_dask.engine._gather import gathered
 from dhmd_dask.engine.journal import journaled
 from dhmd_dask.errors import InputError
 
@@ -19,6 +21,7 @@ Progress: TypeAlias = Callable[[str, list[Any]], None]
 local_step: ContextVar[str | None] = ContextVar("local_step", default=None)
 """The label of what this thread is computing without a client."""
 
+_KEPT_SHARE = 1 / 8
 _COPIES_OF_A_CHUNK = 2.5
 """Decoding holds the stored bytes, the decoded chunk and part of a band at once."""
 
@@ -58,7 +61,7 @@ def _compute(result: Any, steps: da.Array | None, label: str, progress: Progress
         if future.cancelled():
             # This raises. A new graph would wait for ever on a client that is closing.
             future.result()
-    return result.compute()
+    return gathered(result) if isinstance(result, da.Array) else result.compute()
 
 
 def _ticks(steps: da.Array, label: str) -> Any:
@@ -66,11 +69,20 @@ def _ticks(steps: da.Array, label: str) -> Any:
     return steps.map_blocks(np.shape, meta=meta, token=f"{label}: done")
 
 
-def require_room(chunk_bytes: int, label: str) -> None:
-    """Refuse a stored chunk that would kill every worker that tried to read it."""
+def has_room(size: int) -> bool:
+    """Whether so many bytes can stay in memory beside the work."""
+    return size <= _KEPT_SHARE * (sum(_memory_limits()) or MEMORY_LIMIT)
+
+
+def _memory_limits() -> list[float]:
     client = active_client()
     workers = {} if client is None else client.scheduler_info(n_workers=-1)["workers"]
-    limits = [worker["memory_limit"] or float("inf") for worker in workers.values()]
+    return [worker["memory_limit"] or float("inf") for worker in workers.values()]
+
+
+def require_room(chunk_bytes: int, label: str) -> None:
+    """Refuse a stored chunk that would kill every worker that tried to read it."""
+    limits = _memory_limits()
     if limits and _COPIES_OF_A_CHUNK * chunk_bytes > max(limits):
         needed, largest = _COPIES_OF_A_CHUNK * chunk_bytes, max(limits) / _COPIES_OF_A_CHUNK
         raise InputError(

@@ -15,7 +15,7 @@ from dhmd_dask.solve import Band
 
 NoiseKind: TypeAlias = Literal["ivar", "sigma"]
 
-_TEXTURED = 4
+_LAGGED, _LAGGED_ENTRIES = 4, 2**21
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Cutter:
         row_shape, column_shape = (
             tuple(self._sizes(axes, index)) for axes in (plan.row_axes, plan.column_axes)
         )
-        stride = max(math.prod(plan.grid) // _TEXTURED, 1)
+        stride = max(math.prod(plan.grid) // max(_LAGGED, _LAGGED_ENTRIES // plan.band_entries), 1)
         covariance = self.row_covariance
         return Band(
-            *(values, (seen, *ivar), row_shape, column_shape, tuple(index)),
+            *(values, (seen, *ivar), row_shape, column_shape),
             covariance=covariance and covariance.restricted(start, start + len(values)),
             start=start,
-            textured=bool(np.ravel_multi_index(index, plan.grid) % stride == 0),
+            lagged=bool(np.ravel_multi_index(index, plan.grid) % stride == 0),
         )
 
     def block(self, matrix: Array, index: tuple[int, ...]) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 import dask.array as da
@@ -15,7 +14,10 @@ from dhmd_dask.engine._cluster import Progress, run
 from dhmd_dask.engine._pilot import Pilot
 from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.errors import InputError
-from dhmd_dask.solve import Band, Fit, Model, Readout, Request, Settings, Sketch, Summary, Table
+from dhmd_dask.linalg import WIDEST
+from dhmd_dask.model import Model
+from dhmd_dask.posterior import Readout, Table
+from dhmd_dask.solve import Band, Fit, Request, Settings, Sketch, Summary
 
 _FAN_IN = 4
 
@@ -26,8 +28,7 @@ _Fold: TypeAlias = Callable[[Iterable[Band], Request], _Total]
 class Passes:
     def __init__(self, bands: Bands, progress: Progress | None, count: int = 0) -> None:
         self._progress = progress
-        self._pilot: Pilot | None = None
-        self._bands = bands.persisted() if bands.plan.in_memory else bands
+        self._bands = bands.persisted()
         self._folded = self._bands.for_folding()
         self.count = count + bands.plan.in_memory
         """No band was read more often than this."""
@@ -41,7 +42,7 @@ class Passes:
         if model is None:
             raise _too_little(self._bands.cutter.label)
         with tuned_process():
-            return solve.converge(self, model, settings, solve.OUT_OF_CORE)
+            return solve.converge(self, model, settings)
 
     def summarise(self, request: Request) -> Summary:
         return self._total(solve.summarise, request)
@@ -51,10 +52,9 @@ class Passes:
 
     def _total(self, function: _Fold[_Total], request: Request) -> _Total:
         name = f"pass {self.count + 1}"
-        pilot = None if request.model.in_sample else self._pilot
-        parts = self._folded.fold(partial(_marking, function), (pilot, request), f"{name}: solve")
+        parts = self._folded.fold(partial(_folding, function), request, f"{name}: solve")
         # Waiting partial sums are as long as a row, so long rows cannot afford many.
-        fan_in = 2 if self._bands.plan.n_columns > solve.WIDEST else _FAN_IN
+        fan_in = 2 if self._bands.plan.n_columns > WIDEST else _FAN_IN
         total = da.reduction(
             parts,
             np.sum,
@@ -77,9 +77,9 @@ class Passes:
     def _start(self, settings: Settings, *, everywhere: bool) -> Model | None:
         """Fit a pilot sample on a worker, so that no data reach the driver."""
         plan = self._folded.plan
-        self._pilot = Pilot.of(plan, everywhere=everywhere)
-        samples = self._folded.map(Pilot.sample, self._pilot, "pilot: sample")
-        boxes = [samples.blocks[place] for place in self._pilot.bands]
+        pilot = Pilot.of(plan, everywhere=everywhere)
+        samples = self._folded.map(Pilot.sample, pilot, "pilot: sample")
+        boxes = [samples.blocks[place] for place in pilot.bands]
         fitted = delayed(_fit_pilot)(
             boxes, settings, plan.matrix_shape[0], dask_key_name=unique("pilot: fit")
         )
@@ -91,12 +91,7 @@ class Passes:
         return run(result, steps, label, self._progress)
 
 
-def _marking(
-    function: _Fold[_Total], arguments: tuple[Pilot | None, Request], bands: Iterable[Band]
-) -> _Total:
-    pilot, request = arguments
-    if pilot is not None:
-        bands = chain.from_iterable(map(pilot.marked, bands))
+def _folding(function: _Fold[_Total], request: Request, bands: Iterable[Band]) -> _Total:
     return function(bands, request)
 
 

@@ -1,8 +1,7 @@
 """A sample of rows from across a store. Surveys are sorted, so the first rows are not typical."""
 
 import math
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,7 +22,7 @@ class Pilot:
     @classmethod
     def of(cls, plan: Plan, *, everywhere: bool) -> "Pilot":
         grid = plan.grid
-        total, largest = math.prod(grid), math.prod(map(max, plan.chunks))
+        total, largest = math.prod(grid), plan.band_entries
         count = total if everywhere else np.clip(_BANDS * entries("band") // largest, 2, _BANDS)
         count = min(int(count), total)
         size = max(entries("pilot"), min(_WANTED_ROWS * plan.n_columns, 2 * entries("pilot")))
@@ -33,17 +32,6 @@ class Pilot:
 
     def sample(self, band: Band) -> Band:
         return _subset(band, self._rows(band))
-
-    def marked(self, band: Band) -> list[Band]:
-        """The band in parts, since the pilot's own rows echo in its columns and others do not."""
-        # The echo is faint where the pilot has many more rows than columns.
-        faint = self.rows_each * len(self.bands) > 2 * band.values.shape[1]
-        if faint or band.place not in self.bands or not len(own := self._rows(band)):
-            return [band]
-        height = len(band.values)
-        inside = np.isin(np.arange(height), own)
-        borders = [0, *(np.flatnonzero(np.diff(inside)) + 1), height]
-        return [replace(band.run(a, b), in_pilot=bool(inside[a])) for a, b in pairwise(borders)]
 
     def _rows(self, band: Band) -> Array:
         """A few runs of consecutive rows, since neighbours show whether the noise is correlated."""

@@ -35,6 +35,8 @@ class Plan:
     chunks: Chunks
     """The bands: one chunk along each column axis."""
     in_memory: bool
+    across: bool = False
+    """Whether every band takes a part of every stored chunk."""
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -55,6 +57,10 @@ class Plan:
     @property
     def n_columns(self) -> int:
         return math.prod(self.shape[axis] for axis in self.column_axes)
+
+    @cached_property
+    def band_entries(self) -> int:
+        return math.prod(map(max, self.chunks))
 
     def rows_before(self, place: tuple[int, ...]) -> int:
         """How many rows the bands before this one hold."""
@@ -100,16 +106,19 @@ def plan(stored: Chunks, sides: tuple[Axes, Axes], *, may_swap: bool = True) -> 
     too_thick = (
         thinnest_band(rows, columns) > entries("largest-band") >= thinnest_band(columns, rows)
     )
-    if may_swap and not in_memory and too_thick and size(rows) <= _MOST_COLUMNS:
+    # Holding the long side costs memory and passes, so a store of few bands is cut across.
+    few_bands = math.prod(shape) <= _FEWEST_BANDS * entries("band")
+    across = too_thick and few_bands and not in_memory
+    if may_swap and too_thick and not (in_memory or few_bands) and size(rows) <= _MOST_COLUMNS:
         rows, columns = columns, rows
 
     chunks: list[tuple[int, ...]] = [(length,) for length in shape]
     if not in_memory:
         wanted = min(entries("band"), math.prod(shape) // _FEWEST_BANDS) // size(columns)
-        most = max(entries("largest-band") // size(columns), 1)
+        most = max(wanted if across else entries("largest-band") // size(columns), 1)
         for axis, cut in zip(rows, _bands([stored[a] for a in rows], wanted, most), strict=True):
             chunks[axis] = cut
-    result = Plan(rows, columns, tuple(chunks), in_memory)
+    result = Plan(rows, columns, tuple(chunks), in_memory, across)
     logger.info("streaming axes %s of %s in %d bands", rows, shape, math.prod(result.grid))
     return result
 

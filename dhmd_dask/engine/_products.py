@@ -8,12 +8,12 @@ import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
-from dhmd_dask._thin import own_product
 from dhmd_dask.arrays import Array
 from dhmd_dask.engine._bands import Bands
 from dhmd_dask.engine._cluster import run
 from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.errors import InputError
+from dhmd_dask.linalg import own_product
 from dhmd_dask.solve import Band
 
 _SLAB_ENTRIES, _FEWEST_SLAB_ROWS = 2**21, 256

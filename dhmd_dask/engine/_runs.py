@@ -10,7 +10,7 @@ import numpy as np
 
 from dhmd_dask.arrays import Array, SequentialArray
 from dhmd_dask.engine._plan import Plan, entries
-from dhmd_dask.solve import WIDEST
+from dhmd_dask.linalg import WIDEST
 
 _LONGEST_RUN = 8
 """In bands of the usual size."""

@@ -8,7 +8,13 @@ from dhmd_dask.io.read.survey import Survey, open_survey
 from dhmd_dask.io.write.dataset import check_labels, check_output, write_dataset
 from dhmd_dask.io.write.destination import stored_summary
 from dhmd_dask.io.write.job import job
-from dhmd_dask.io.write.model import check_model_output, is_model, load_model, save_model
+from dhmd_dask.io.write.model import (
+    check_model_output,
+    is_model,
+    load_model,
+    model_format,
+    save_model,
+)
 
 __all__ = [
     "Layout",
@@ -24,6 +30,7 @@ __all__ = [
     "load_model",
     "local_path",
     "matches",
+    "model_format",
     "open_output",
     "open_survey",
     "reaching",

@@ -8,14 +8,15 @@ import dask.array as da
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dhmd_dask import engine, linalg, theory
+from dhmd_dask import engine, theory
+from dhmd_dask.api import svd
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
 from dhmd_dask.noise import Covariance, as_covariance
 from dhmd_dask.published._fit import Fit, Readout
 from dhmd_dask.published._functions import MatrixFunction, Side
 from dhmd_dask.published._units import Units, paper_scale
-from dhmd_dask.theory._spikes import Bulk, Scaling
+from dhmd_dask.theory.spikes import Bulk, Scaling
 
 
 class Estimator:
@@ -110,7 +111,7 @@ class Estimator:
         sides = self._rows, self._columns
         streamed, held = sides[::-1] if products.transposed else sides
         metric = streamed.metric
-        values, vectors = linalg.leading_pairs(
+        values, vectors = svd.leading_pairs(
             products,
             n_values,
             tol,
@@ -141,7 +142,7 @@ class Estimator:
         self, data: Any, units: Units, var: str | None
     ) -> tuple[engine.Products, da.Array, float]:
         """The engine, the matrix as it was given, and the factor that makes it the paper's A."""
-        products = linalg.open_products(data, var)
+        products = svd.open_products(data, var)
         matrix = products.matrix.T if products.transposed else products.matrix
         if matrix.shape != self.shape:
             raise InputError(f"the data have shape {matrix.shape} but the noise has {self.shape}")

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
+from dhmd_dask.linalg import squared_weight
 from dhmd_dask.noise import Covariance, Diagonal
 from dhmd_dask.published._roots import inverse_root
 
@@ -64,8 +65,8 @@ class Side:
         return isinstance(self.covariance, Diagonal)
 
     def metric(self, x: Array) -> Array:
-        """G1² x. A product of two solves, since their difference would cancel for a small α."""
-        return self.strength * self.covariance.solve(self.covariance.solve(x, self.shift))
+        """G1² x."""
+        return self.strength * squared_weight(self.covariance, self.shift, x)
 
     def posterior_mean(self, field: Array) -> Array:
         """û ∝ (α + Ξ)⁻¹ field, with |Ξ^-½ û|² = n q_u."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from dhmd_dask.report._html import render
@@ -52,11 +53,30 @@ def summary(result: xr.Dataset) -> dict[str, Any]:
             for index, strength in enumerate(strengths)
         ]
     return {
-        "figures": _figures(result.attrs),
+        "figures": [*_figures(result.attrs), *_outcomes(result.attrs)],
+        "unconverged": _converged(result.attrs) is False,
         "headings": [heading for heading, _ in columns.values()],
         "modes": modes[:_SHOWN],
         "later_modes": modes[_SHOWN:],
     }
+
+
+def _converged(attrs: dict[Any, Any]) -> bool | None:
+    """None for an output or a model of a release that did not record it."""
+    value = attrs.get("converged")
+    return bool(value) if isinstance(value, Real | np.bool_) else None
+
+
+def _outcomes(attrs: dict[Any, Any]) -> list[tuple[str, str, str]]:
+    """The figures that are words."""
+    outcomes = []
+    if isinstance(likelihood := attrs.get("likelihood"), str):
+        meaning = "Poisson noise grows with the signal, and normal noise does not"
+        outcomes.append((likelihood.capitalize(), "likelihood", meaning))
+    if (converged := _converged(attrs)) is not None:
+        meaning = "Whether the fit met its stop test"
+        outcomes.append(("Yes" if converged else "No", "converged", meaning))
+    return outcomes
 
 
 def _figures(attrs: dict[Any, Any]) -> list[tuple[str, str, str]]:

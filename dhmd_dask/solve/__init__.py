@@ -1,44 +1,34 @@
 """The estimator. It knows nothing of storage, and asks a `Matrix` for passes over its rows."""
 
+from dhmd_dask.solve._axes import covariance_level
 from dhmd_dask.solve._band import Band
-from dhmd_dask.solve._catalogue import Catalogue, score_distance
+from dhmd_dask.solve._design import Design
 from dhmd_dask.solve._fit import Fit
-from dhmd_dask.solve._gram import WIDEST
-from dhmd_dask.solve._krylov import Eigenpairs, leading_eigenpairs
-from dhmd_dask.solve._learned import Learned
-from dhmd_dask.solve._loop import Matrix, converge, fit_in_memory, fit_pilot
-from dhmd_dask.solve._model import Model, Side
-from dhmd_dask.solve._pace import OUT_OF_CORE
-from dhmd_dask.solve._readout import Readout, Table
+from dhmd_dask.solve._loop import converge
+from dhmd_dask.solve._point import Matrix
+from dhmd_dask.solve._rows import SolvedRows, solve_rows
+from dhmd_dask.solve._sample import fit_in_memory, fit_pilot
+from dhmd_dask.solve._settings import Settings
 from dhmd_dask.solve._sketch import Sketch
-from dhmd_dask.solve._start import Settings
-from dhmd_dask.solve._stored import from_arrays, to_arrays
+from dhmd_dask.solve._slab import Slab
 from dhmd_dask.solve._sums import Request, Summary, sketched, summarise
 
 __all__ = [
-    "OUT_OF_CORE",
-    "WIDEST",
     "Band",
-    "Catalogue",
-    "Eigenpairs",
+    "Design",
     "Fit",
-    "Learned",
     "Matrix",
-    "Model",
-    "Readout",
     "Request",
     "Settings",
-    "Side",
     "Sketch",
+    "Slab",
+    "SolvedRows",
     "Summary",
-    "Table",
     "converge",
+    "covariance_level",
     "fit_in_memory",
     "fit_pilot",
-    "from_arrays",
-    "leading_eigenpairs",
-    "score_distance",
     "sketched",
+    "solve_rows",
     "summarise",
-    "to_arrays",
 ]

@@ -1,4 +1,4 @@
-"""A run of whole rows, as the solver receives it."""
+"""Whole rows, as the solver receives them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,8 @@ from functools import reduce
 import numpy as np
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.model import LAGS, Model
 from dhmd_dask.noise import BlockDiagonal, Covariance
-from dhmd_dask.noise._neighbours import LAGS
-from dhmd_dask.solve._model import Model
 
 _SLAB_ENTRIES, _LARGEST_SLAB = 2**21, 2**23
 
@@ -25,15 +24,11 @@ class Band:
     row_shape: tuple[int, ...] = ()
     """The axes that were flattened into rows. Only the length of the first may be out of date."""
     column_shape: tuple[int, ...] = ()
-    place: tuple[int, ...] = ()
-    """Which of the store's bands this is."""
     covariance: Covariance | None = None
     """Of these rows' noise, if it is correlated. Its diagonal is in `ivar` too."""
     start: int = 0
     """How many rows all earlier bands hold."""
-    in_pilot: bool = False
-    """Whether these rows were in the pilot sample, and so echo in its columns."""
-    textured: bool = True
+    lagged: bool = True
     """Whether to measure the correlation of its residual. A few bands of a store are enough."""
 
     @classmethod
@@ -53,7 +48,7 @@ class Band:
             values=np.concatenate([band.values for band in bands]),
             ivar=tuple(map(stack, *(band.ivar for band in bands))),
             covariance=BlockDiagonal(blocks) if blocks else None,
-            textured=True,
+            lagged=True,
         )
 
     def run(self, start: int, stop: int) -> "Band":
@@ -71,22 +66,22 @@ class Band:
     def slabs(self, model: Model) -> Iterator["Band"]:
         """Pieces that stay in the processor's cache, yet outweigh the sums that they add to."""
         (n, d), slots = self.values.shape, model.slots
-        least = max(8 * slots + 16, 3 * LAGS * math.prod(self.row_shape[1:]))
+        least = max(2 * slots + 16, 3 * LAGS * math.prod(self.row_shape[1:]))
         weighted = any(min(factor.shape) > 1 for factor in self.ivar)
-        cost = max(d * (1 + weighted), slots**2)
+        cost = d * (1 + (weighted or model.likelihood.follows_signal)) + 8 * slots
         height = max(_SLAB_ENTRIES // cost, min(least, _LARGEST_SLAB // d), 1)
         if model.row_spectrum is not None and self.covariance:
             yield self
             return
         count = max(n // height, -(-n * d // _LARGEST_SLAB), 1)
-        count, unmeasured = min(count, n), self.textured
+        count, unmeasured = min(count, n), self.lagged
         for index in range(count):
             first, stop = n * index // count, n * (index + 1) // count
             rows = self.rows(slice(first, stop))
             # One slab of a band measures correlation well enough.
-            textured = unmeasured and bool(rows.observed().any())
-            unmeasured &= not textured
-            yield replace(rows, start=self.start + first, textured=textured)
+            lagged = unmeasured and bool(rows.observed().any())
+            unmeasured &= not lagged
+            yield replace(rows, start=self.start + first, lagged=lagged)
 
     def observed(self) -> Array:
         """Which entries have weight, in a shape that broadcasts against `values`."""

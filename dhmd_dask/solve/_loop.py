@@ -1,122 +1,173 @@
-"""The fit: a pass over the rows, a small update, a search for components, and a stop test."""
+"""The fit: a pass over the rows, a step of the columns and a search, until the objective rests."""
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Protocol
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
-from dhmd_dask.solve._band import Band
-from dhmd_dask.solve._calibration import with_tail
-from dhmd_dask.solve._columns import updated
-from dhmd_dask.solve._echo import Echo
+from dhmd_dask.errors import InputError
+from dhmd_dask.model import Model
+from dhmd_dask.solve._correlated import probe_error
 from dhmd_dask.solve._fit import Fit
-from dhmd_dask.solve._gauge import regauged, with_unit_row_noise
-from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._pace import IN_MEMORY, PILOT, Effort, Pace
-from dhmd_dask.solve._progress import change
-from dhmd_dask.solve._residual import Residual
-from dhmd_dask.solve._schedule import Schedule
-from dhmd_dask.solve._search import Searcher
-from dhmd_dask.solve._sketch import Sketch
-from dhmd_dask.solve._start import UNSEEN_NOISE, Settings, first_model
-from dhmd_dask.solve._sums import Request, Summary, sketched, summarise
-from dhmd_dask.solve._views import View
+from dhmd_dask.solve._gauge import with_unit_row_noise
+from dhmd_dask.solve._point import Matrix, Point
+from dhmd_dask.solve._search import Search
+from dhmd_dask.solve._settings import Settings
+from dhmd_dask.solve._sums import Request
 
 logger = logging.getLogger(__name__)
 
-
-class Matrix(Protocol):
-    def summarise(self, request: Request) -> Summary:
-        """One pass over all rows."""
-
-    def sketch(self, request: Request) -> Sketch:
-        """One pass, for the request's one view alone."""
-
-
-@dataclass(frozen=True)
-class InMemory:
-    band: Band
-
-    def summarise(self, request: Request) -> Summary:
-        return summarise([self.band], request)
-
-    def sketch(self, request: Request) -> Sketch:
-        return sketched([self.band], request)
+_TOLERANCE = 0.004
+"""The squared error that stopping may add, over the statistical error."""
+_RESOLUTION, _STALLED = 0.2, 0.05
+"""The objective is approximate. A rise under this share of the statistical error means nothing."""
+_ENTRIES_FOR_AN_ERROR = 100
+_TRIAL = 3
+"""The passes in which new components must make good what they cost."""
+_LEAST_DAMPING = 1 / 16
 
 
-def fit_in_memory(band: Band, settings: Settings, effort: Effort = IN_MEMORY) -> Fit:
-    """The exact use of a covariance takes the signal to be white, and all but hides one that is as
-    smooth as the noise. The residual then fails to whiten, and the plain fit is made instead.
+def converge(matrix: Matrix, model: Model, settings: Settings) -> Fit:
+    """Lower the free energy until further steps would gain far less than the statistical error.
 
-    A covariance that is an estimate came from such a fit, which the caller still has.
+    A step that raises it, or that fails numerically, is taken back and tried at half its size.
     """
-    fit = converge(InMemory(band), first_model(band, settings), settings, effort)
-    if fit.whitens or settings.misfit:
-        return fit
-    return converge(InMemory(band), first_model(band, settings, exact=False), settings, effort)
-
-
-def fit_pilot(sample: Band, settings: Settings, n_rows: int) -> Model:
-    """A start for `converge`, from a sample of the rows."""
-    model = fit_in_memory(sample, settings, PILOT).model
-    # A column that the sample missed must neither sway the rows nor be taken for outliers.
-    noise = model.columns.noise * np.where(
-        (model.columns.count > 0) | model.has_covariance, 1, UNSEEN_NOISE
-    )
-    model = replace(model, columns=replace(model.columns, noise=noise))
-    return replace(model, census=model.census.times(n_rows / len(sample.values)), in_sample=False)
-
-
-def converge(matrix: Matrix, model: Model, settings: Settings, effort: Effort) -> Fit:
-    most = len(model.stated) if settings.most_components is None else settings.most_components
-    pace = Pace(effort if effort.rough else effort.tightened(settings.tolerance))
-    schedule = Schedule(pace, most, model.rank)
-    # An estimated covariance may be wrong along just the directions that have most weight.
-    least_excess = effort.least_excess + 2 * settings.misfit * model.has_covariance
-    searcher = Searcher(schedule, np.random.default_rng(settings.seed), least_excess)
-    echo = Echo.if_useful(model) if effort.costly else None
-    while True:
-        request = Request(model, searcher.views(model), echo)
-        summary = matrix.summarise(request)
-        sums = summary.sums
-        moved = regauged(updated(model, sums, pace.boldness), model.columns.mean, sums)
-        # The step that brings a component to the other columns tells nothing of the rate.
-        pace.stepped(change(model, moved, sums), tells_rate=not schedule.half_born)
-        model = moved.model
-        if summary.texture:
-            model = summary.texture.noted_in(model, moved.row_map, stated=settings.stated)
-        model = searcher.grown(model, partial(_residual, matrix, request, summary))
-        model, noise_factor = with_unit_row_noise(model)
-        echo = echo and Echo.of(summary.scores, noise_factor * moved.row_map, pace.boldness)
+    descent = _Descent(Search(matrix, settings), settings)
+    for _ in range(max(settings.most_passes, 1)):
+        try:
+            request = descent.request(model)
+            point = Point(request, matrix.summarise(request))
+            descent.best = descent.best or point
+            outcome = descent.onward(point)
+        except InputError:
+            raise
+        except (ArithmeticError, ValueError):  # LinAlgError is a ValueError.
+            if descent.best is None:
+                raise
+            logger.debug("a step failed", exc_info=True)
+            outcome = descent.back()
+        if isinstance(outcome, Fit):
+            return outcome
+        model = with_unit_row_noise(outcome)
         model = replace(model, dtype=_working_precision(model))
-        logger.debug("rank %d: %s", model.rank, schedule)
-        if schedule.finished(model) and not searcher.watching:
-            break
-    if not effort.rough and (model.quantum or not effort.costly):
-        sums = matrix.summarise(Request(model, echo=echo)).sums
-        fit = Fit.measured(model, sums, schedule.complete)
-    else:
-        fit = Fit.predicted(model, request.model, sums, moved.row_map, schedule.complete)
-    return replace(with_tail(fit), echo=echo)
+    return descent.unfinished()
 
 
-def _residual(
-    matrix: Matrix, request: Request, summary: Summary, view: View, now: Model
-) -> Residual | None:
-    def by_another_pass(probe: Array) -> Array:
-        return matrix.sketch(replace(request, views=(view.probing(probe),))).image
+@dataclass
+class _Descent:
+    search: Search
+    settings: Settings
+    best: Point | None = None
+    least: float = np.inf
+    """The lowest free energy so far. That of `best` is within the resolution of it."""
+    slack: float = 0.0
+    """How far the free energy may yet rise, since the levels take some steps to follow a change."""
+    damping: float = 1.0
+    trial: int = 0
+    """The passes that the newest components have left."""
+    expected: float = np.inf
+    """The gain of the last step."""
 
-    sketch = summary.sketches[request.views.index(view)]
-    gram = sketch.gram.times if view.probe is None else by_another_pass
-    return Residual(view, sketch, gram, request.model, now) if sketch.signal.size > 1 else None
+    def request(self, model: Model) -> Request:
+        return Request(model, None if 0 < self.trial < _TRIAL else self.search.due(model))
+
+    def onward(self, point: Point) -> Model | Fit:
+        """The next model to read, or the end."""
+        error, last = point.statistical_error, self.best
+        fall = (
+            last.energy - point.energy
+            if last and last is not point and last.energy < np.inf
+            else np.inf
+        )
+        logger.debug("rank %d, free energy down %.3g of the error", point.model.rank, fall / error)
+        models = (last or point).model, point.model
+        slack = self.slack + _shift(*models) + self.search.overcharge(*models)
+        accepted = point.energy <= self.least + slack + _RESOLUTION * error
+        if not accepted and self.trial <= 1:
+            return self.back()
+        step = point.step(self.damping, stated=self.settings.stated)
+        expected, self.expected = self.expected, max(step.gain, 1e-300)
+        if not accepted:
+            self.trial -= 1
+            return step.model
+        least = min(self.least + slack, point.energy)
+        self.slack = (slack - max(least - self.least, 0)) * 0.75 if self.least < np.inf else 0
+        self.best, self.least, self.trial = point, least, 0
+
+        if fall < np.inf:
+            self.search.progress += max(fall, 0) / min(point.size, _ENTRIES_FOR_AN_ERROR * error)
+        model = self.search.grown(point, step)
+        self.search.progress += step.gain / point.size if point.energy == np.inf else 0
+        resting = self._resting(step.gain / error, expected / error, fall / error)
+        settled = resting and point.energy < np.inf and not self.search.due(model)
+        if settled and model.rank == step.model.rank:
+            model = self.search.last_look(point, model)
+            if model.rank == step.model.rank:
+                return point.fit(step, converged=True, complete=self.search.complete(model))
+        if fall < 0 and step.gain > expected / 2:  # The steps go back and forth.
+            self.damping = max(self.damping / 2, _LEAST_DAMPING)
+        elif fall > step.gain:
+            self.damping = min(self.damping * 1.5, 1)
+        if model.rank > step.model.rank:
+            self.trial, self.damping, self.expected = _TRIAL, 1.0, np.inf
+        return model
+
+    def back(self) -> Model | Fit:
+        """To the best point, for a step without the new components, or else a shorter one."""
+        assert self.best is not None
+        if self.trial:
+            self.search.taken_back()
+            self.slack = 0.0
+        else:
+            self.damping /= 2
+        self.trial, self.expected = 0, np.inf
+        try:
+            step = self.best.step(self.damping, stated=self.settings.stated)
+        except (ArithmeticError, ValueError):
+            return self.unfinished()
+        if self.damping >= _LEAST_DAMPING:
+            return step.model
+        # No step helps. If the fixed point is nearer than the objective can tell, that is the end.
+        near = self.best.energy < np.inf and step.gain < _RESOLUTION * self.best.statistical_error
+        return self.best.fit(None, converged=near, complete=False)
+
+    def unfinished(self) -> Fit:
+        assert self.best is not None
+        return self.best.fit(None, converged=False, complete=False)
+
+    def _resting(self, gain: float, expected: float, fall: float) -> bool:
+        """From this step's gain, the last one's, and how far the free energy really fell by it."""
+        tolerance = _TOLERANCE * self.settings.tolerance
+        rate = np.clip(gain / expected, 0.1, 0.9) if expected < np.inf else 0.5
+        # The rows' answer to a step adds to its gain, by as much as it did last time.
+        remaining = gain * rate / (1 - rate) * (max(fall / expected, 1) if fall < np.inf else 1)
+        stalled = fall < tolerance * self.damping and gain < _STALLED and expected < np.inf
+        return remaining < tolerance or stalled
+
+
+def _shift(old: Model, new: Model) -> float:
+    """How far the free energy may rise for no fault of the step.
+
+    The correlation sets what each level costs, and their rate what each outlier does. Under a
+    covariance the gain of a component is only estimated.
+    """
+    before, after = (
+        np.array(
+            [np.mean(side.noise.redundancy) for side in (m.row_population, m.column_population)]
+        )
+        for m in (old, new)
+    )
+    unsure = new.has_covariance * max(new.rank - old.rank, 0) * 3 * probe_error(new.shape[1])
+    shift = (np.abs(after - before) + unsure) @ new.shape
+    if old.outliers and new.outliers:
+        dearer = max(new.outliers.limit**2 - old.outliers.limit**2, 0)
+        shift += dearer * new.outliers.rate @ new.columns.count
+    return float(shift / 2)
 
 
 def _working_precision(model: Model) -> str:
     """Single precision is twice as fast, and enough unless the signal dwarfs the noise."""
-    signal, precision = model.census.signal, model.column_precision
+    signal, precision = model.histograms.signal, model.column_precision
     loadings = precision @ model.columns.mean[:, model.components] ** 2
     large = signal.size * len(precision) > 2**17
     # Rows' offsets are in the data's units, and their squares must fit too.

@@ -1,99 +1,79 @@
-"""The residual of one pass in one view, with the known components taken out on both sides."""
+"""The residual of a pass as a Gram operator, with the known scores taken out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.solve._krylov import Operator
-from dhmd_dask.solve._model import Model
-from dhmd_dask.solve._sketch import Sketch
-from dhmd_dask.solve._views import View
-from dhmd_dask.theory._spikes import Scaling
-
-_LEAST_LEVEL = 0.5
+from dhmd_dask.linalg import Operator
+from dhmd_dask.model import Model
+from dhmd_dask.solve._sketch import RowScaling, Sketch
+from dhmd_dask.theory.spikes import Scaling
 
 
+@dataclass(frozen=True)
 class Residual:
-    """Its rows are scaled by G1, and each of its columns holds noise of about unit variance."""
+    """R with its rows scaled by G1, and with noise of about unit variance in each column."""
 
-    def __init__(self, view: View, sketch: Sketch, gram: Operator, read: Model, now: Model) -> None:
+    model: Model
+    columns: Array
+    precision: Array
+    """Of those columns, in the data's units."""
+    rows: Scaling
+    gram: Operator
+
+    @classmethod
+    def sketched(cls, scaling: RowScaling, sketch: Sketch, read: Model, now: Model) -> "Residual":
         """`read` is the model that the pass used, and `now` the one that it led to."""
-        self.view, self.model, self._read, self._gram = view, now, read, gram
-        self._image = sketch.image
-        self.exact = view.probe is None
-        """Whether products are free, as they are with the Gram matrix at hand."""
-        self.row_signal, count = sketch.signal.classes()
-        weight = view.row_weight(self.row_signal)
-        fill = sketch.expected / (count @ weight)
-        self._used = fill > 0
-        shown = np.arange(len(now.stated)) if view.columns is None else view.columns
-        self.columns, fill = shown[self._used], fill[self._used]
-        self.precision = read.column_precision[self.columns] * fill
-        self._unit = fill[:, None] ** -0.5
-        self._explained = self._unit * sketch.cross[self._used] @ _inverse_root(sketch.inner)
-        self._diagonal = sketch.diagonal[self._used] / fill - (self._explained**2).sum(1)
-        left = max(1 - self._explained.shape[1] / count.sum(), 0)
-        self.rows = Scaling(weight, view.row_signal(self.row_signal), count * left)
-        self.known = self._known_directions()
-
-    @property
-    def room(self) -> int:
-        """How many more components there can be."""
-        return int(min(self.rows.count.sum(), len(self.known) - self.known.shape[1])) - 1
-
-    def product(self, filters: Array) -> Array:
-        """The Gram matrix times these, before `known` is taken out."""
-        return self._unexplained(self._gram(self._padded(filters)), filters)
-
-    def probe(self, filters: Array) -> Array:
-        """The filters as a view of all columns takes them."""
-        return self.widened(self._unit * filters)
-
-    def probed(self) -> Array:
-        """`product` for the view's own probe, which the pass has already applied."""
-        assert self.view.probe is not None
-        return self._unexplained(self._image, self.view.probe[self._used] / self._unit)
-
-    def widened(self, vectors: Array) -> Array:
-        """With zeros for all other columns of the model."""
-        full = np.zeros((len(self.model.stated), vectors.shape[1]), np.float32)
-        full[self.columns] = vectors
-        return full
-
-    def levels(self) -> Array:
-        """Each column's variance in this view, so that no column stands out by its noise alone."""
-        known, diagonal, left = self.known, self._diagonal, np.ones(1)
-        if self.model.has_covariance:
-            return np.asarray(
-                np.asarray(self.model.columns.noise / self._read.columns.noise)[self.columns]
-            )
-        if self.exact and known.size:
-            image = self.product(known)
-            diagonal = diagonal + np.vecdot(known @ (known.T @ image) - 2 * image, known)
-            left = np.maximum(1 - (known**2).sum(1), 0.05)
-        return np.asarray(
-            np.maximum(diagonal / (self.rows.total(self.rows.weight) * left), _LEAST_LEVEL)
+        rows = scaling.classes(sketch.signal)
+        fill = sketch.expected / rows.total(rows.weight)
+        used = fill > 0
+        columns = (np.arange(len(fill)) if scaling.columns is None else scaling.columns)[used]
+        explained = sketch.cross[used] @ _inverse_root(sketch.inner)
+        rows = replace(
+            rows, count=rows.count * max(1 - explained.shape[1] / rows.count.sum(), 1e-9)
         )
 
-    def _padded(self, filters: Array) -> Array:
-        padded = np.zeros((len(self._used), filters.shape[1]))
-        padded[self._used] = self._unit * filters
-        return padded
+        def gram(vectors: Array) -> Array:
+            padded = np.zeros((len(used), vectors.shape[1]))
+            padded[used] = vectors
+            return np.asarray(sketch.gram.times(padded)[used] - explained @ (explained.T @ vectors))
 
-    def _unexplained(self, image: Array, filters: Array) -> Array:
-        explained = self._explained @ (self._explained.T @ filters)
-        return np.asarray(self._unit * image[self._used] - explained)
+        precision, fill = read.column_precision[columns] * fill[used], fill[used]
+        level = usual = (now.columns.noise / read.columns.noise)[columns]
+        if now.column_covariance is None:
+            # By its own variance here, so that no column stands out by its noise alone.
+            root = np.sqrt(precision)[:, None]
+            known = np.linalg.qr(root * now.columns.mean[columns, now.free("row")])[0]
+            unit = fill[:, None] ** -0.5
+            image = unit * gram(unit * known)
+            level = (sketch.diagonal[used] - np.vecdot(explained, explained)) / fill
+            level += np.vecdot(known @ (known.T @ image) - 2 * image, known)
+            level /= rows.total(rows.weight) * np.maximum(1 - np.vecdot(known, known), 0.05)
+            level = np.maximum(level, usual / 2)
+        return cls(now, columns, precision / level, rows, between(gram, (fill * level) ** -0.5))
 
-    def _known_directions(self) -> Array:
-        root = np.sqrt(self.precision)[:, None]
-        new, old = (
-            np.linalg.qr(root * model.columns.mean[self.columns, model.free("row")])[0]
-            for model in (self.model, self._read)
-        )
-        # Where a component moved, the residual holds it along the move.
-        moves = old - new @ (new.T @ old)
-        squared_sines, axes = np.linalg.eigh(moves.T @ moves)
-        far = squared_sines > 0.1 * min(1, np.sqrt(len(root) / self.rows.count.sum().clip(1)))
-        return np.hstack([new, moves @ axes[:, far] / np.sqrt(squared_sines[far])])
+    @classmethod
+    def streamed(
+        cls, model: Model, fill: Array, multiply: Callable[[RowScaling], Sketch]
+    ) -> "Residual":
+        """Of a converged model, in all columns. Each product is a pass."""
+        scaling, columns = RowScaling.of(model, all_columns=True), np.flatnonzero(fill)
+        scaling = replace(scaling, least_signal=0.0)
+
+        def gram(vectors: Array) -> Array:
+            probe = np.zeros((len(fill), vectors.shape[1]), np.float32)
+            probe[columns] = vectors
+            return multiply(replace(scaling, probe=probe)).image[columns].astype(float)
+
+        rows, precision = scaling.classes(model.histograms.signal), model.column_precision * fill
+        return cls(model, columns, precision[columns], rows, between(gram, fill[columns] ** -0.5))
+
+
+def between(operator: Operator, scale: Array) -> Operator:
+    """diag(scale) operator diag(scale)."""
+    return lambda vectors: scale[:, None] * operator(scale[:, None] * vectors)
 
 
 def _inverse_root(matrix: Array) -> Array:

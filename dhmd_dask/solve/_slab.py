@@ -1,24 +1,21 @@
 """Rows of a band in units of their columns' noise, with the weight of each entry."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache, cached_property, partial, reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import get_blas_funcs
 
-from dhmd_dask._thin import product
 from dhmd_dask.arrays import Array, column_medians
-from dhmd_dask.noise import Covariance
+from dhmd_dask.linalg import product
+from dhmd_dask.model import Model
 from dhmd_dask.solve._band import Band
-from dhmd_dask.solve._frame import Frame
-from dhmd_dask.solve._model import Model
+from dhmd_dask.solve._design import Design
 
 _SINGLE_PRECISION_RANGE = 1e4
 _TAME, _WILDEST = 1e5, 1e11
 """In standard deviations."""
-_PSEUDO_COUNTS = 2
 _STRIP_ENTRIES = 2**16
 
 
@@ -35,6 +32,11 @@ class Weights:
     def of(cls, band: Band, model: Model, dtype: np.dtype[Any]) -> "Weights":
         n, d = band.values.shape
         row, column, entries = np.ones(n), 1 / model.stated, []
+        if model.likelihood.follows_signal:
+            seen = band.observed()
+            exposure = (seen * column).sum(1) if min(seen.shape) == 1 else seen @ column
+            exposure = np.where(exposure > 0, exposure, column.sum())
+            row, column = 1 / model.likelihood.baseline(band.values, exposure), np.ones(d)
         for factor in band.ivar:
             if factor.dtype == bool and factor.all():
                 continue
@@ -44,12 +46,10 @@ class Weights:
                 column = column * factor[0]
             else:
                 entries.append(factor)
-        if model.quantum:
-            row = row / _mean_count(band, model.quantum)
         if 0 < column.max() <= column.min() * (1 + 1e-6) and not entries:
             return cls(row * column[0], None, d, dtype)
         # Only the product is sure to be within the range of float32.
-        typical = np.exp(np.log(row).mean())
+        typical = 1.0 if model.likelihood.follows_signal else np.exp(np.log(row).mean())
         entry = np.empty((n, d), dtype)
         column = column * typical
         if 1e-30 < column.max() < 1e30:
@@ -83,9 +83,6 @@ class Weights:
     def times(self, values: Array) -> Array:
         return values if self.entry is None else np.asarray(values * self.entry)
 
-    def row_squares(self, values: Array) -> Array:
-        return np.asarray(np.vecdot(self.times(values), values), float)
-
     def masked(self, values: Array, out: Array | None = None) -> Array:
         return values if self.seen is None else np.multiply(values, self.seen, out=out)
 
@@ -93,19 +90,27 @@ class Weights:
         """Σ_i entry_ij per_row_i, for each column j."""
         if self.entry is None:
             return np.full(self.width, per_row.sum())
-        return column_totals(per_row, self.entry)
+        return product(self.entry.T, per_row)
 
-    def of_rows(self, index: Array) -> Array:
-        if self.entry is None:
-            return np.ones((len(index), self.width))
-        return self.entry[index].astype(float)
+    def reweighted(self, factor: Array) -> "Weights":
+        """Times a positive factor on each entry, which this takes over."""
+        entry = factor if self.entry is None else np.multiply(factor, self.entry, out=factor)
+        weights = replace(self, entry=entry)
+        vars(weights).update(seen=self.seen, count=self.count)
+        return weights
+
+    def of_rows(self, index: Array) -> "Weights":
+        """Always with an `entry`."""
+        shape = len(index), self.width
+        entry = np.ones(shape, self.dtype) if self.entry is None else self.entry[index]
+        return replace(self, row=self.row[index], entry=entry)
 
 
 @dataclass(frozen=True)
 class Slab:
     values: Array
     """The data less a rough mean. Solving turns them into the residual, in place."""
-    frame: Frame
+    design: Design
     anchor: Array
     """Each row's rough mean, where rows have one."""
     weights: Weights
@@ -114,67 +119,50 @@ class Slab:
 
     @classmethod
     def each_of(cls, bands: Iterable[Band], model: Model) -> Iterator["Slab"]:
-        frame = cache(partial(Frame, model))
+        design = Design(model)
         for band in bands:
-            yield from (cls._tamed(rows, frame(rows.values.dtype)) for rows in band.slabs(model))
+            yield from (cls._tamed(rows, design) for rows in band.slabs(model))
             del band  # So that it is gone before the next is read.
 
     @classmethod
-    def _tamed(cls, band: Band, frame: Frame) -> "Slab":
-        slab = cls._of(band, frame, wild=False)
+    def _tamed(cls, band: Band, design: Design) -> "Slab":
+        slab = cls._of(band, design, wild=False)
         values = slab.values
         with np.errstate(over="ignore", invalid="ignore"):
-            if slab.squares.max() < _TAME**2 or -_TAME < values.min() <= values.max() < _TAME:
+            if np.vdot(values, values) < _TAME**2 or -_TAME < values.min() <= values.max() < _TAME:
                 return slab
         # An unmarked fill value must not round away the rest of its row before it is set aside.
-        slab = cls._of(band, frame, wild=True)
+        slab = cls._of(band, design, wild=True)
         slab.values.clip(-_WILDEST, _WILDEST, out=slab.values)
         return slab
 
     @classmethod
-    def _of(cls, band: Band, frame: Frame, *, wild: bool) -> "Slab":
-        values, model, anchor = band.values, frame.model, frame.anchor
+    def _of(cls, band: Band, design: Design, *, wild: bool) -> "Slab":
+        values, model = band.values, design.model
         weights = Weights.of(band, model, np.dtype("float64" if wild else model.dtype))
-        if model.offset == "row" and wild:
+        anchor = np.zeros((1, 1), values.dtype)
+        if model.offset == "column":
+            anchor = model.columns.mean[None, :, 0].astype(values.dtype)
+        elif model.offset == "row" and wild:
             seen = np.broadcast_to(band.observed(), values.shape)
             anchor = column_medians(values.T, seen.T).astype(values.dtype)[:, None]
         elif model.offset == "row":
-            rough = weights.masked(values).sum(1, dtype=float) / np.maximum(weights.count, 1)
+            rough = row_totals(values) / np.maximum(weights.count, 1)
             anchor = rough.astype(values.dtype)[:, None]
         # In the data's own precision this is exact for small variations about a large offset.
         scaled = np.empty(values.shape, np.result_type(values, weights.dtype))
-        anchors, root = np.broadcast_to(anchor, values.shape), frame.root.astype(scaled.dtype)
+        anchors, root = np.broadcast_to(anchor, values.shape), design.root.astype(scaled.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in strips(values):
                 np.subtract(values[rows], anchors[rows], out=scaled[rows], dtype=scaled.dtype)
                 scaled[rows] *= root
-            scaled = weights.masked(scaled, out=scaled).astype(weights.dtype, copy=False)
+            if model.offset == "column":
+                rounding = (model.columns.mean[:, 0] - anchor[0]) * design.root
+                if np.abs(rounding).max() > 1 / _TAME:
+                    scaled -= rounding.astype(scaled.dtype)
+            scaled = scaled.astype(weights.dtype, copy=False)
         row_anchor = anchor[:, 0].astype(float) * (model.offset == "row")
-        return cls(scaled, frame, row_anchor, weights, band)
-
-    @cached_property
-    def squares(self) -> Array:
-        """Each row's sum of squares, to be asked for before it is solved."""
-        return np.asarray(np.vecdot(self.values, self.values), float)
-
-    @property
-    def covariance(self) -> Covariance | None:
-        return self.band.covariance
-
-    @property
-    def in_sample(self) -> bool:
-        """Whether these rows helped to fit the columns."""
-        return self.frame.model.in_sample or self.band.in_pilot
-
-    @property
-    def design(self) -> Array:
-        return self.frame.design
-
-    def subtract(self, scores: Array) -> None:
-        if scores.size:
-            gemm = get_blas_funcs("gemm", [self.values])
-            design = self.frame.design_in(self.values.dtype)
-            gemm(-1, design.T, scores.T, 1, self.values.T, trans_a=True, overwrite_c=True)
+        return cls(scaled, design, row_anchor, weights, band)
 
 
 def strips(matrix: Array) -> list[slice]:
@@ -185,16 +173,3 @@ def strips(matrix: Array) -> list[slice]:
 
 def row_totals(matrix: Array) -> Array:
     return product(matrix, np.ones(matrix.shape[1], matrix.dtype))
-
-
-def column_totals(per_row: Array, matrix: Array) -> Array:
-    return product(matrix.T, per_row)
-
-
-def _mean_count(band: Band, quantum: float) -> Array:
-    """The variance of counts is their rate, which a row's total gives better than its scatter."""
-    observed = band.observed()
-    seen = observed.sum(1) * (band.values.shape[1] // observed.shape[1])
-    return np.asarray(
-        (row_totals(np.abs(band.values)) / quantum + _PSEUDO_COUNTS) / np.maximum(seen, 1)
-    )

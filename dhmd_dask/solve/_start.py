@@ -1,109 +1,164 @@
 """A model with no components, from a sample of rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from dhmd_dask.arrays import Array, column_medians
+from dhmd_dask.model import (
+    Brightness,
+    Levels,
+    Likelihood,
+    Lines,
+    Model,
+    Outliers,
+    Population,
+    Spread,
+)
 from dhmd_dask.noise import Covariance, Scaled
-from dhmd_dask.noise._levels import LevelPrior
 from dhmd_dask.solve._band import Band
-from dhmd_dask.solve._model import Lines, Model, Population, Side
-from dhmd_dask.solve._scales import ScalePrior
-from dhmd_dask.solve._spread import Spread
+from dhmd_dask.solve._candidates import Candidates
+from dhmd_dask.solve._screening import MEDIAN_SQUARE
+from dhmd_dask.solve._settings import Settings
 from dhmd_dask.theory import Spectrum
 
-_MANY_ZEROS, _MOSTLY_ZEROS = 0.1, 0.5
-_FEW_GAPS = 0.15
 _LOUDEST_IGNORED = 25.0
-_ENTRIES_USED, _ROWS_USED = 2**19, (16, 400)
+_ENTRIES_USED, _ROWS_USED = 2**20, (16, 2000)
 _RESOLUTION = 1e-6
 """The least noise that a column is taken to have, over its typical deviation."""
 UNSEEN_NOISE = 1e12
 """The factor on the noise of a column that a sample missed."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    offset: Side | None = "column"
-    most_components: int | None = None
-    seed: int | None = 0
-    stated: bool = False
-    """Whether the size of the noise is stated, and not only its pattern along one side."""
-    row_covariance: Covariance | None = None
-    """As given, unless it is diagonal."""
-    column_covariance: Covariance | None = None
-    misfit: float = 0.0
-    """The share by which these may be wrong along any direction, if they are estimates."""
-    tolerance: float = 1.0
-    """A factor on the distance from the fixed point at which the fit stops."""
-
-
-def first_model(sample: Band, settings: Settings, *, exact: bool = True) -> Model:
+def first_model(sample: Band, settings: Settings, likelihood: Likelihood, *, exact: bool) -> Model:
+    """With `exact`, it uses any covariances exactly if the rest of the noise allows."""
     live = sample.live_rows()
     wanted = np.clip(_ENTRIES_USED // sample.values.shape[1], *_ROWS_USED)
     thinned = sample.rows(live[:: max(len(live) // wanted, 1)])
-    model = _plain_model(thinned, settings)
+    model = _plain_model(thinned, settings, likelihood)
+    if likelihood.follows_signal and settings.most_components != 0:
+        model = _with_size_factor(model, thinned)
     weighted = any(factor.dtype != bool and min(factor.shape) > 1 for factor in thinned.ivar)
-    separable = not weighted and model.robust and thinned.observed().mean() > 1 - _FEW_GAPS
-    return _with_covariances(replace(model, separable=bool(exact and separable)), settings)
+    separable = exact and not (weighted or likelihood.follows_signal)
+    loudest = _LOUDEST_IGNORED if exact else np.inf
+    return _with_covariances(replace(model, separable=separable), settings, thinned, loudest)
 
 
-def _plain_model(sample: Band, settings: Settings) -> Model:
+def with_components_of(model: Model, plain: Model) -> Model:
+    """A start that uses covariances exactly, from a fit that took the noise for independent."""
+    columns, rows, own = plain.columns, model.row_population, model.column_population
+    noise = columns.noise * plain.row_population.noise.mean
+    if own.noise.tied:
+        noise = np.full(len(noise), np.median(noise))
+    loadings = columns.mean[:, plain.components]
+    moment = (
+        loadings.T @ loadings
+        + columns.spread.total(1.0 * (columns.count > 0))[plain.components, plain.components]
+    )
+    own = replace(
+        own, covariance=moment / len(noise), noise=replace(own.noise, mean=float(np.median(noise)))
+    )
+    return replace(
+        model,
+        columns=replace(columns, noise=noise, scale=np.ones(len(noise))),
+        row_population=replace(rows, covariance=np.eye(plain.rank)),
+        column_population=own,
+        outliers=plain.outliers,
+    )
+
+
+def _plain_model(sample: Band, settings: Settings, likelihood: Likelihood) -> Model:
     values, stated, offset = sample.values.astype(float), sample.stated(), settings.offset
     seen = stated > 0
     count = seen.sum(0)
-    step = _quantum(values, seen)
-    quantum = step if all(factor.dtype == bool for factor in sample.ivar) else 0.0
+    typical = _or_typical(column_medians(stated, seen), count > 0)
+    if likelihood.follows_signal:
+        profile = _typical_size(np.abs(values), seen)
+        profile = profile + profile.mean() / len(values) + 1e-300
+        typical = profile.mean() / profile
+        stated = (
+            stated * typical / likelihood.baseline(values, seen @ (1 / typical) + 1e-300)[:, None]
+        )
     mean = np.ones((values.shape[1], int(offset is not None)))
     if offset == "column":
-        mean[:, 0] = _or_typical(column_medians(values, seen), count > 0)
+        centre = profile if likelihood.follows_signal else column_medians(values, seen)
+        mean[:, 0] = _or_typical(centre, count > 0)
         values = values - mean[:, 0]
     elif offset == "row":
         values = values - column_medians(values.T, seen.T)[:, None]
 
-    def typical_size(sizes: Array) -> Array:
-        """The mean, with wild values cut down to size."""
-        median = column_medians(sizes, seen & (sizes > 0))
-        return np.asarray((np.minimum(sizes, 10 * median) * seen).sum(0) / np.maximum(count, 1))
-
-    deviation = typical_size(np.abs(values))
+    deviation = _typical_size(np.abs(values), seen)
     floor = (_RESOLUTION * _or_typical(deviation, deviation > 0)) ** 2
-    noise = typical_size(np.abs(values) * np.sqrt(stated)) ** 2 * np.pi / 2
+    noise = _typical_size(np.abs(values) * np.sqrt(stated), seen) ** 2 * np.pi / 2
+    if settings.outliers:  # From below, so that many outliers cannot pass for the noise.
+        median = column_medians(values**2 * stated, seen) / MEDIAN_SQUARE
+        noise = np.where(median > 0, np.minimum(noise, median), noise)
+    if likelihood.follows_signal:  # Their mean magnitude is far under their deviation.
+        noise = (seen * values**2 * stated).sum(0) / np.maximum(count, 1)
     # A column that the sample misses must not have all its entries taken for outliers.
     noise = _or_typical(noise, noise > 0) * np.where(count > 1, 1, UNSEEN_NOISE)
-    columns = Lines(mean, Spread.independent(0 * mean), noise, np.ones(len(mean)), count)
-    none = np.zeros((0, 0))
-    # The signal in counts grows as their rate, and the noise as its root.
-    scale = ScalePrior(exponent=2.0, usual_exponent=2.0) if quantum else ScalePrior()
+    basis = np.eye(mean.shape[1])[:, : int(offset == "column")]
+    spread = Spread(basis, np.zeros((len(mean), basis.shape[1])))
+    tied = mostly_tied(values, seen)
+    robust = settings.outliers and (likelihood.follows_signal or not tied)
+    # A signal that the noise follows grows as the square of its variance.
+    exponent = 2.0 * likelihood.follows_signal
+    scale, none = Brightness(exponent, usual_exponent=exponent), np.zeros((0, 0))
     return Model(
-        columns=columns,
-        row_population=Population(none, LevelPrior(tied=bool(quantum)), scale),
-        column_population=Population(none, LevelPrior(float(np.median(noise))), scale),
+        columns=Lines(mean, spread, noise, np.ones(len(mean)), count),
+        row_population=Population(
+            none,
+            Levels(
+                weight=1e3 if settings.stated or likelihood.follows_signal else 1.0,
+                tied=tied or (likelihood.follows_signal and mostly_tied(sample.values, seen)),
+            ),
+            scale,
+        ),
+        column_population=Population(none, Levels(float(np.median(noise))), scale),
         offset=offset,
-        stated=_or_typical(column_medians(stated, seen), count > 0),
+        stated=typical,
         floor=floor,
-        quantum=quantum,
-        robust=not step,
+        likelihood=likelihood,
+        outliers=Outliers(np.full(len(mean), 0.1)) if robust else None,
+        in_sample=False,
     )
 
 
-def _quantum(values: Array, seen: Array) -> float:
-    """The size of one count, if zeros are so common that the noise cannot be near normal."""
-    nonzero = values != 0
-    active = seen & nonzero.any(0) & (nonzero.any(1, keepdims=True) | (nonzero.mean() < 0.1))
-    if not active.any():
-        return 0.0
-    zeros = 1 - nonzero[active].mean()
-    if zeros < (_MANY_ZEROS if values.min() >= 0 else _MOSTLY_ZEROS):
-        return 0.0
-    return float(np.quantile(np.abs(values[nonzero]), 0.2))
+def _with_size_factor(model: Model, sample: Band) -> Model:
+    """Start from the product of the row and column totals, which the weights already follow."""
+    profile, rows = 1 / model.stated, model.row_population
+    exposure = np.broadcast_to(sample.observed(), sample.values.shape) @ profile
+    logs = np.log(model.likelihood.baseline(sample.values, exposure + 1e-300))
+    spread = max(float(logs.std()), 0.01) if model.offset == "column" else 1.0
+    loadings = np.exp(logs.mean()) * spread * (profile - (model.offset == "row") * profile.mean())
+    if not loadings.any():
+        return model
+    none = np.zeros((len(profile), 1))
+    model = Candidates(loadings[:, None], none, np.ones(1), none[:, 0], False).added_to(model)
+    scale = replace(rows.scale, pivot=float(logs.mean()))
+    return replace(model, row_population=replace(model.row_population, scale=scale))
 
 
-def _with_covariances(model: Model, settings: Settings) -> Model:
+def mostly_tied(deviations: Array, seen: Array) -> bool:
+    """Whether most are exactly zero. A normal core then has no width, and the rest are outliers."""
+    varied = seen & (deviations != 0).any(0)
+    return bool(
+        np.count_nonzero(varied & (deviations == 0)) > max(varied.sum() / 2, sum(seen.shape))
+    )
+
+
+def _typical_size(sizes: Array, seen: Array) -> Array:
+    """The mean of each column, with wild values cut down to size."""
+    median = column_medians(sizes, seen & (sizes > 0))
+    return np.asarray((np.minimum(sizes, 10 * median) * seen).sum(0) / np.maximum(seen.sum(0), 1))
+
+
+def _with_covariances(model: Model, settings: Settings, sample: Band, loudest: float) -> Model:
     """A covariance is exact for separable noise. Otherwise it sets only the edge and the errors."""
     rows, columns = settings.row_covariance, settings.column_covariance
     exact = model.separable
+    # The noise that is predicted in a gap lacks its roughest part.
+    misfit = min(settings.misfit + 1 - sample.observed().mean(), 0.9)
 
     def told(
         population: Population, own: Covariance | None, other: Covariance | None
@@ -116,9 +171,13 @@ def _with_covariances(model: Model, settings: Settings) -> Model:
         if not exact:
             # An edge above a strong common mode would hide any signal, so such modes are fitted.
             spectrum = _correlation_spectrum(own)
-            spectrum = Spectrum(spectrum.values.clip(max=_LOUDEST_IGNORED), spectrum.weights)
+            spectrum = Spectrum(spectrum.values.clip(max=loudest), spectrum.weights)
             return replace(population, noise=noise, stated_correlation=spectrum)
-        doubt = Spectrum([1 - settings.misfit, 1 + settings.misfit]) if settings.misfit else None
+        doubt = (
+            Spectrum([1 + settings.misfit * 2 - misfit, 1 + settings.misfit * 2 + misfit])
+            if misfit
+            else None
+        )
         return replace(population, noise=replace(noise, tied=True), stated_correlation=doubt)
 
     model = replace(
@@ -126,6 +185,9 @@ def _with_covariances(model: Model, settings: Settings) -> Model:
         row_population=told(model.row_population, rows, columns),
         column_population=told(model.column_population, columns, rows),
     )
+    for given in filter(None, (rows, columns) if exact else ()):
+        volume = given.spectrum().mean(np.log) - np.log(given.diagonal()).mean()
+        model = replace(model, log_determinant=model.log_determinant + volume)
     if exact and rows is not None:
         model = replace(model, row_spectrum=rows.spectrum())
     if exact and columns is not None:

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 from dask.base import compute
 
-from dhmd_dask._fields import observations
-from dhmd_dask._problem import Problem
+from dhmd_dask.api.fields import observations
+from dhmd_dask.api.problem import Problem
 from dhmd_dask.arrays import Array
 from dhmd_dask.engine._plan import entries
 from dhmd_dask.solve import Band

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from dhmd_dask._thin import product
 from dhmd_dask.arrays import Array
 from dhmd_dask.filling import Neighbours
-from dhmd_dask.solve._stacks import Cholesky, diagonals, outer_totals
+from dhmd_dask.linalg import product
+from dhmd_dask.validation._stacks import Cholesky, diagonals, outer_totals
 
 _ROUNDS = 6
 _RIDGE = 1e-3

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from dhmd_dask import filling
-from dhmd_dask._problem import Problem
+from dhmd_dask.api.denoiser import Choices, Denoiser, separated
+from dhmd_dask.api.problem import Problem
 from dhmd_dask.arrays import Array
-from dhmd_dask.denoiser import Choices, Denoiser, separated
 from dhmd_dask.errors import InputError
 from dhmd_dask.io import Layout
 from dhmd_dask.validation import _hiding, _rivals

@@ -38,13 +38,18 @@ def assert_well_inside_error_bars(result, expected, share=0.25):
 
 @seeded
 @given(chunks=chunkings((60, 40)), ivar_chunks=chunkings((60, 40)))
-def test_small_arrays_give_one_answer_for_any_chunks(plant, chunks, ivar_chunks):
+def test_data_and_ivar_may_each_have_any_chunks(plant, out_of_core, chunks, ivar_chunks):
+    """A small array is joined into one block, so it is also sent by the route of large ones."""
     case = plant(60, 40)
     expected = dhmd.denoise(case.data, ivar=case.ivar)
-    result = dhmd.denoise(
-        da.from_array(case.data, chunks), ivar=da.from_array(case.ivar, ivar_chunks)
+    data, ivar = da.from_array(case.data, chunks), da.from_array(case.ivar, ivar_chunks)
+    xr.testing.assert_allclose(
+        dhmd.denoise(data, ivar=ivar).compute(), expected.compute(), rtol=1e-7
     )
-    xr.testing.assert_allclose(result.compute(), expected.compute(), rtol=1e-7)
+    with out_of_core(pilot=1200, band=400, largest_band=800):
+        streamed = dhmd.denoise(data, ivar=ivar)
+    assert streamed["denoised"].data.npartitions > 1
+    assert_well_inside_error_bars(streamed, expected, share=0.15)
 
 
 @seeded

@@ -20,9 +20,20 @@ def test_modes_rebuild_the_denoised_data(plant, shape):
     np.testing.assert_allclose(rebuilt, result["denoised"], atol=1e-6)
     np.testing.assert_allclose(model.inverse_transform(result["scores"]), rebuilt, atol=1e-9)
     np.testing.assert_allclose(result["residual"], data - result["denoised"].values, atol=1e-9)
-    ratio = result["scores"].values.var(0) / data.var(0).sum()
-    np.testing.assert_allclose(model.explained_variance_ratio_, ratio, rtol=0.01)
-    assert (np.diff(ratio) < 0).all()
+    assert (np.diff(result["scores"].values.var(0)) < 0).all()
+
+
+@both_shapes
+def test_explained_variance_ratio_is_unbiased(plant, shape):
+    """Its total is the expected one, which a single draw of the noise misses by about 1%."""
+    found = []
+    for seed in range(6):
+        data = plant(*shape, seed=seed).data
+        result = dhmd.denoise(data)
+        share = result["scores"].values.var(0) / data.var(0).sum()
+        found.append(result["explained_variance_ratio"].values / share)
+    np.testing.assert_allclose(np.mean(found, 0), 1, rtol=0.01)
+    np.testing.assert_allclose(found, 1, rtol=0.03)
 
 
 @both_shapes

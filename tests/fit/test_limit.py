@@ -72,3 +72,24 @@ def test_bright_rows_that_are_noisy_lose_nothing_to_whitening(plant):
     rows, columns = case.sigma[:, 0] ** 2, (case.sigma[0] / case.sigma[0, 0]) ** 2
     whitened = case.error({"denoised": whitened_svd(case.data, rows, columns)})
     assert case.error(dhmd.denoise(case.data, center=False)) < 1.03 * whitened
+
+
+@pytest.mark.parametrize("multiple", [2, 5])
+@pytest.mark.parametrize("correlated", [False, True], ids=["uneven", "correlated"])
+def test_at_rank_one_the_fit_is_the_published_estimator(multiple, correlated):
+    """It is not told the strength. The unbiased read-out is a near rival, and must be further."""
+    rng = np.random.default_rng(0)
+    rows, columns = (dhmd.noise.Diagonal(rng.lognormal(0, 0.5, size)) for size in (1000, 300))
+    if correlated:
+        rows, columns = dhmd.noise.AR(0.7, 1000), dhmd.noise.AR(0.4, 300)
+    noise = {"row_cov": rows, "column_cov": columns}
+    truth = simulate(1000, 300, strengths=[multiple], seed=4, **noise).compute()
+    data, signal = truth["data"].values, truth["signal"].values
+    result = dhmd.denoise(data, center=False, **noise)
+    assert result.attrs["n_components"] == 1
+    fit = dhmd.published.Estimator(rows, columns, times_critical=multiple).fit(data, units="data")
+    ours, theirs = result["denoised"].values, fit.posterior_mean.estimate.compute()
+    error, gap = np.sum((theirs - signal) ** 2), np.sum((ours - theirs) ** 2)
+    assert gap < 0.02 * error
+    assert gap < np.sum((ours - fit.unbiased.estimate.compute()) ** 2) / 2
+    assert np.sum((ours - signal) ** 2) < 1.02 * error

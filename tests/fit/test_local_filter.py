@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dhmd_dask import noise
-from dhmd_dask.solve._local_filter import filtered
+from dhmd_dask.linalg import filtered
 
 
 @pytest.mark.parametrize(("coefficient", "shift"), [(0.7, 0.02), (0.7, 1.0), (0.99, 30.0)])

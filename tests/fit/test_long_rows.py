@@ -8,7 +8,7 @@ import zarr
 import dhmd_dask as dhmd
 from dhmd_dask import engine
 from dhmd_dask.simulate import simulate
-from dhmd_dask.solve import _views
+from dhmd_dask.solve import _sketch
 
 
 @pytest.fixture
@@ -16,8 +16,8 @@ def columns_in_view(monkeypatch):
     """So that a small matrix goes the way of a large one."""
 
     def limit(count):
-        monkeypatch.setattr(_views, "WIDEST", count)
-        monkeypatch.setattr(_views, "_KEPT_ENTRIES", 1)
+        monkeypatch.setattr(_sketch, "WIDEST", count)
+        monkeypatch.setattr(_sketch, "_KEPT_ENTRIES", 1)
 
     return limit
 

@@ -33,7 +33,7 @@ def test_a_narrow_line_survives(plant, either_route, stated, shape):
     case = plant(*shape)
     case.signal[:, 50:53] += 12 * case.rng.standard_normal((shape[0], 1))
     assert case.error(fit(case, stated), np.s_[:, 50:53]) < (
-        0.8 if shape[1] == 100 or stated else 1.5
+        0.6 if shape[1] == 100 or stated else 0.8
     )
 
 
@@ -43,7 +43,7 @@ def test_a_rare_class_is_kept_by_a_pass_that_also_finds_faint_components(plant, 
     with out_of_core(pilot=50_000, band=500_000):
         result = dhmd.denoise(case.data)
     assert result.attrs["n_components"] == 3
-    assert case.error(result, np.s_[-12:]) < 3
+    assert case.error(result, np.s_[-12:]) < 0.5
 
 
 @stated_or_not
@@ -118,7 +118,14 @@ def test_counts_keep_their_flux_and_lose_their_noise(either_route, shape, rate):
     result = dhmd.denoise(counts).compute()
     totals = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
     assert float(result["denoised"].sum()) == pytest.approx(counts.sum(), rel=0.01)
-    assert np.mean((result["denoised"].values - truth) ** 2) < 1.5 * np.mean((totals - truth) ** 2)
+    # A factor restores the grand total, but nothing forces that of the faint or the bright lines.
+    for axis in (0, 1) if rate == 1 else ():
+        true, found = truth.sum(axis), result["denoised"].values.sum(axis)
+        for third in np.array_split(np.argsort(true), 3):
+            assert found[third].sum() == pytest.approx(true[third].sum(), rel=0.03)
+    error = np.mean((result["denoised"].values - truth) ** 2)
+    assert error < 0.03 * np.mean((counts - truth) ** 2)
+    assert error < (0.3 if rate == 1 else 1.5) * np.mean((totals - truth) ** 2)
     assert result.attrs["n_components"] <= 4
     assert not result["outlier"].any()
 
@@ -183,7 +190,7 @@ def test_counts_with_stated_errors_are_not_outliers():
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_does_not_collapse_on_a_few_columns(plant, seed):
     case = plant(1000, 5, (1, 1), seed, spread=0)
-    assert fit(case, False)["column_variance"].min() > 0.05
+    assert fit(case, False)["column_variance"].min() > 0.85
 
 
 def test_a_real_field_under_clouds_is_not_taken_for_correlated_noise(survey):
@@ -191,4 +198,31 @@ def test_a_real_field_under_clouds_is_not_taken_for_correlated_noise(survey):
     clouds = scipy.ndimage.gaussian_filter(
         np.random.default_rng(0).normal(size=field.shape), (0, 3, 5)
     )
-    assert dhmd.Denoiser().fit(field.where(clouds < np.quantile(clouds, 0.8))).n_components_ > 20
+    seen = field.where(clouds < np.quantile(clouds, 0.8))
+    free, capped = (
+        float(
+            ((dhmd.denoise(seen, max_components=most)["denoised"] - field) ** 2)
+            .where(seen.isnull())
+            .mean()
+        )
+        for most in (None, 10)
+    )
+    assert free < 0.3**2
+    assert free < 0.85 * capped
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_a_run_of_fill_values_is_no_feature(plant, stated):
+    case = plant(spread=0)
+    data = case.data.copy()
+    data[7, 20:24] = data[100:105, 50] = -9999
+    result = dhmd.denoise(data, ivar=case.ivar if stated else None)
+    assert (result["outlier"].values == (data == -9999)).all()
+    assert case.error(result) < 1.02 * case.error(dhmd.denoise(case.data))
+
+
+def test_common_outliers_are_found_at_a_lower_threshold(plant):
+    case = plant(spread=0)
+    real = case.rng.random(case.data.shape) > 0.12
+    result = dhmd.denoise(real * (case.data + 20))
+    assert np.std((result["denoised"].values - 20 - case.signal)[real]) < 0.3

@@ -117,7 +117,10 @@ def test_outage_is_no_damage_and_shows_no_secret(tmp_path, web, name):
         ("https://me:hu/s?h@host/a.nc", "https://host/a.nc"),
         ("https://hush@host:80/a.nc?user=me@hush", "https://host:80/a.nc"),
         ("s3://bucket/run@2/a.nc", "s3://bucket/run@2/a.nc"),
-        ("http://host:9000/run@2/a.nc", "http://host:9000/run@2/a.nc"),
+        ("https://me:12/hush@host/a.nc", "https://host/a.nc"),
+        ("http://host:9000/a.nc?user=me@hush", "http://host:9000/a.nc"),
+        ("https://host/a.nc#token=hush", "https://host/a.nc"),
+        ("https://host/a.nc;jsessionid=hush", "https://host/a.nc"),
     ],
 )
 def test_urls_lose_their_secrets_and_nothing_else(text, public):

@@ -16,7 +16,7 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dhmd_dask._problem import Problem
+from dhmd_dask.api.problem import Problem
 from dhmd_dask.errors import InputError
 from dhmd_dask.io import check_labels, open_survey, write_dataset
 

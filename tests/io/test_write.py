@@ -200,7 +200,7 @@ def test_model_round_trip(tmp_path):
 
 def test_newer_models_and_other_stores_are_refused(tmp_path):
     save_model(result(), tmp_path / "model.zarr")
-    zarr.open_group(tmp_path / "model.zarr").attrs["dhmd_model_format"] = 2
+    zarr.open_group(tmp_path / "model.zarr").attrs["dhmd_model_format"] = 3
     with pytest.raises(InputError, match=r"format 2.*upgrade"):
         load_model(tmp_path / "model.zarr")
     write_dataset(result(), tmp_path / "out.zarr")

@@ -158,7 +158,7 @@ def test_second_job_on_one_output_is_refused(dhmd, start, store, tmp_path, wait_
     assert "finished already" in dhmd(f"fit {store} out.zarr --resume")[1]
 
 
-@pytest.mark.parametrize(("name", "room"), [("out.zarr", "4m"), ("out.nc", "7m")])
+@pytest.mark.parametrize(("name", "room"), [("out.zarr", "5m"), ("out.nc", "7m")])
 def test_full_disk_loses_nothing(store, tmp_path, assert_clean, name, room):
     own_mounts = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*own_mounts, "true"]).returncode:

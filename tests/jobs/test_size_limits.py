@@ -4,7 +4,7 @@ import dask
 import pytest
 import zarr
 
-from dhmd_dask._problem import Problem
+from dhmd_dask.api.problem import Problem
 
 
 def unreadable_store(path, shape, chunks):

@@ -126,12 +126,12 @@ def test_bad_options_are_refused(option):
 
 
 @pytest.mark.parametrize("kind", ["scattered", "outages"])
-def test_smoke_monitors_are_filled_better_than_by_interpolation(survey, kind):
+def test_smoke_monitors_are_filled_as_well_as_by_interpolation(survey, kind):
     data = survey("campfire_pm25")["data"]
     hidden = hidden_like(data, kind)
     shown = data.where(~hidden)
     data, hidden, shown = (a[:, shown.notnull().any("time").values] for a in (data, hidden, shown))
     result = dhmd.denoise(shown, bounds=(0, None)).compute()
-    allowed = 1.1 if kind == "scattered" else 1
+    allowed = 1.02 if kind == "scattered" else 1
     assert rms(result["filled"], data, hidden) < allowed * rms(linear(shown), data, hidden)
     assert 0.9 < coverage(result, data, hidden) < 0.98

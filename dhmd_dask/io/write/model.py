@@ -16,7 +16,7 @@ from dhmd_dask.io.write.destination import check_destination
 from dhmd_dask.io.write.staging import staged
 from dhmd_dask.io.write.zarr import write_zarr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "dhmd_model_format"
 
 
@@ -37,8 +37,13 @@ def is_model(output: xr.Dataset) -> bool:
     return _FORMAT in output.attrs
 
 
+def model_format(model: xr.Dataset) -> int:
+    """Of a dataset from `load_model`."""
+    return int(model.attrs.get(_FORMAT, FORMAT_VERSION))
+
+
 def load_model(path: Location) -> xr.Dataset:
-    """The dataset that `save_model` was given, in memory."""
+    """The dataset that `save_model` was given, in memory. An older format stays marked as such."""
     node, where = open_zarr_node(Place.of(path)), shown(path)
     version = node.attrs.get(_FORMAT)
     if not isinstance(node, zarr.Group) or not isinstance(version, int):
@@ -55,7 +60,7 @@ def load_model(path: Location) -> xr.Dataset:
     model = forget_storage(decode_labels(stored))
     for key in (_FORMAT, *MARKS):
         model.attrs.pop(key, None)
-    return model
+    return model if version == FORMAT_VERSION else model.assign_attrs({_FORMAT: version})
 
 
 def _destination(path: Location, overwrite: bool, inputs: Iterable[object]) -> Place:

@@ -1,0 +1,1 @@
+"""The front doors: `Denoiser`, `denoise` and `svd`, and the labelled results."""

@@ -1,0 +1,104 @@
+"""Run a fit, and run it again with the noise's own correlation where that is clearly there."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import dask
+import numpy as np
+
+from dhmd_dask import engine, solve
+from dhmd_dask.api.area import feature_area
+from dhmd_dask.api.normalizing import Normalized
+from dhmd_dask.api.options import Options
+from dhmd_dask.api.problem import Problem
+from dhmd_dask.arrays import Array
+from dhmd_dask.model import Model, Side
+from dhmd_dask.noise import Covariance, Scaled
+from dhmd_dask.posterior import Learned, Readout
+
+_MISFIT = 0.02
+"""The least by which an estimated correlation is doubted when the rank is judged."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    problem: Problem
+    """With any covariance that was found."""
+    learned: Learned
+    readout: Readout
+    """For the data that were fitted."""
+    n_passes: int
+
+
+def fitted(problem: Problem, options: Options, progress: engine.Progress | None) -> Outcome:
+    area = feature_area(problem.survey, use_coslat=options.use_coslat)
+    offset: Side = "column" if problem.rows_are_samples else "row"
+    settings = solve.Settings(
+        offset if options.center else None,
+        options.max_components,
+        options.random_state,
+        problem.stated,
+        options.likelihood,
+        bool(options.outliers),
+        most_passes=int(dask.config.get("dhmd.most-passes", 100)),
+        tolerance=float(dask.config.get("dhmd.tolerance", 1)),
+    )
+    reads = 0
+    if options.normalize:
+        reads = not (problem.rows_are_samples or problem.plan.in_memory)
+        problem = Normalized.of_problem(problem, progress)
+    passes = engine.Passes(problem.bands, progress, reads)
+    fit = passes.fit(settings := _with_covariances(settings, problem))
+    if found := _found_covariances(problem, fit, passes):
+        correlated = replace(problem, covariances={**problem.covariances, **found})
+        again = engine.Passes(correlated.bands, progress, passes.count)
+        doubted = replace(_with_covariances(settings, correlated), misfit=_doubt(fit.model))
+        refit = again.fit(replace(doubted, plain=fit.model))
+        passes.count = again.count
+        if refit.converged >= fit.converged and refit.energy < fit.energy:
+            problem, passes, settings, fit = correlated, again, doubted, refit
+
+    if not fit.converged:
+        message = f"the fit has not converged after {passes.count} passes; this is its best step"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    features = None if problem.rows_are_samples else passes.table(_plain_readout(fit))
+    n_modes = None if options.n_components == "auto" else options.n_components
+    learned = Learned.of(fit, settings, features, n_modes, area)
+    readout = learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
+    return Outcome(problem, learned, readout, passes.count)
+
+
+def _doubt(model: Model) -> float:
+    error = max(side.correlation.error for side in (model.row_population, model.column_population))
+    return min(_MISFIT + model.slots / min(model.shape) + 10 * error, 0.5)
+
+
+def _with_covariances(settings: solve.Settings, problem: Problem) -> solve.Settings:
+    rows, columns = map(problem.correlated, (problem.plan.row_axes, problem.plan.column_axes))
+    return replace(settings, row_covariance=rows, column_covariance=columns)
+
+
+def _plain_readout(fit: solve.Fit) -> Readout:
+    return Readout(fit.model, np.eye(fit.model.slots))
+
+
+def _found_covariances(
+    problem: Problem, fit: solve.Fit, passes: engine.Passes
+) -> dict[engine.Axes, Covariance]:
+    """A covariance for each side of one axis whose correlation the fit saw, and can use exactly."""
+    model, plan = fit.model, problem.plan
+    found: dict[engine.Axes, Covariance] = {}
+    sides = (plan.row_axes, model.row_population), (plan.column_axes, model.column_population)
+    for (axes, population), size in zip(sides, plan.matrix_shape, strict=True):
+        if not (model.separable and len(axes) == 1 and population.correlation.clear):
+            continue
+        if isinstance(problem, Normalized) and axes == problem.layout.sample_axes:
+            continue
+        if (process := population.correlation.autoregression(size)) is None:
+            continue
+        noise: Array = model.columns.noise
+        if axes == plan.row_axes:
+            noise = passes.table(Readout(model, np.zeros((model.slots, 0)))).lines().noise
+        given = problem.covariances.get(axes)
+        found[axes] = Scaled(process, noise / np.median(noise) * (given.diagonal() if given else 1))
+    return found
