@@ -1,5 +1,5 @@
 # From the root of the repository: docker build --file deploy/Dockerfile --tag IMAGE .
-ARG BASE=python:3.11.14-slim-bookworm
+ARG BASE=python:3.14.8-slim-bookworm
 
 FROM ${BASE} AS build
 WORKDIR /src
