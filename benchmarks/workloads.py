@@ -54,7 +54,7 @@ class Workload:
         """Whether theory gives the least error in closed form."""
         return not (self.gaps or self.has_ivar)
 
-    def scaled(self, share: float) -> "Workload":
+    def scaled(self, share: float) -> Workload:
         """With this share of the entries, in as many chunks."""
 
         def shrunk(sizes: tuple[int, ...]) -> tuple[int, ...]:

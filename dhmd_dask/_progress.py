@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from dask.callbacks import Callback
 from tqdm import tqdm
@@ -14,7 +14,7 @@ from tqdm import tqdm
 from dhmd_dask.engine import Progress, local_step
 from dhmd_dask.errors import InputError
 
-ProgressChoice: TypeAlias = Progress | Literal["auto"] | bool | None
+type ProgressChoice = Progress | Literal["auto"] | bool | None
 
 _SECONDS_BETWEEN_REDRAWS = 0.2
 _SECONDS_BETWEEN_LOG_LINES = 15.0

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import xarray as xr
 from matplotlib.figure import Figure
@@ -22,7 +22,7 @@ from dhmd_dask.errors import InputError
 
 __all__ = ["components", "denoised", "noise", "report", "residuals", "spectrum"]
 
-Result: TypeAlias = xr.Dataset | Denoiser | str | os.PathLike[str]
+type Result = xr.Dataset | Denoiser | str | os.PathLike[str]
 
 
 def spectrum(result: Result, data: Any = None, **inputs: Unpack[Inputs]) -> Figure:

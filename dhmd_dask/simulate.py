@@ -154,7 +154,7 @@ class _Side:
     @classmethod
     def with_covariance(
         cls, name: str, size: int, seed: int, spread: float, given: Covariance | ArrayLike | None
-    ) -> tuple["_Side", Covariance]:
+    ) -> tuple[_Side, Covariance]:
         """The side, which holds only what tasks need, and the covariance of its noise."""
         if given is None:
             if not 0 <= spread <= 10:

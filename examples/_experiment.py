@@ -43,7 +43,7 @@ class Trial:
     v: Array
 
     @classmethod
-    def draw(cls, noise: Noise, multiple: float, seed: int) -> "Trial":
+    def draw(cls, noise: Noise, multiple: float, seed: int) -> Trial:
         rows, columns = noise
         drawn = simulate(
             rows.size,

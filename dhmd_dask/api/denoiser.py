@@ -1,7 +1,7 @@
 """The estimator as users call it."""
 
 import os
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any, Literal, Self, Unpack
 
 import numpy as np
@@ -13,7 +13,8 @@ from dhmd_dask.api import result, saved
 from dhmd_dask.api.fitted import Fitted
 from dhmd_dask.api.fitting import fitted
 from dhmd_dask.api.normalizing import Normalized
-from dhmd_dask.api.options import Bounds, LikelihoodChoice, Options
+from dhmd_dask.api.options import Bounds, LikelihoodChoice, Options, SmoothChoice
+from dhmd_dask.api.ordering import ordering, require_dims
 from dhmd_dask.api.problem import Inputs, Problem
 from dhmd_dask.arrays import Array
 from dhmd_dask.errors import InputError
@@ -33,6 +34,11 @@ class Denoiser:
         likelihood: "normal", or "poisson" for noise that grows with the signal, which takes no
             stated noise. "auto" chooses by the evidence.
         outliers: False takes every entry for a measurement.
+        smooth: "auto" lets each component learn a prior along any dimension whose order means
+            something. False keeps the priors white. Names of dimensions say that only their order
+            may count, for `local` too.
+        local: False leaves out what stands above the noise in the residual, so that `denoised`
+            is `low_rank`.
         use_coslat: Let each feature count by the cosine of its latitude in the modes.
         bounds: Keep `denoised` and the estimates in `filled` within (low, high). None is no bound.
         max_extrapolation: Fill at most this many steps before a feature's first reading or after
@@ -52,6 +58,8 @@ class Denoiser:
         normalize: bool = False,
         likelihood: LikelihoodChoice = "auto",
         outliers: Literal["auto", False] = "auto",
+        smooth: SmoothChoice = "auto",
+        local: Literal["auto", False] = "auto",
         use_coslat: bool = False,
         bounds: Bounds | None = None,
         max_extrapolation: int | None = None,
@@ -64,6 +72,8 @@ class Denoiser:
         self.normalize = normalize
         self.likelihood = likelihood
         self.outliers = outliers
+        self.smooth = smooth
+        self.local = local
         self.use_coslat = use_coslat
         self.bounds = bounds
         self.max_extrapolation = max_extrapolation
@@ -217,11 +227,14 @@ class Denoiser:
     def _fit(self, problem: Problem) -> tuple[Problem, posterior.Readout]:
         """Returns what it takes to denoise the same data."""
         problem.layout.refuse_names(result.DESCRIPTIONS)
+        require_dims(problem, self._options)
         self._options.check_noise(is_given=problem.stated or bool(problem.covariances))
         with reporting(self.progress) as progress:
             outcome = fitted(problem, self._options, progress)
         labelled = result.feature_variables(problem, outcome.learned)
-        self._state = Fitted(outcome.learned, labelled, self._options, outcome.n_passes)
+        self._state = Fitted(
+            outcome.learned, labelled, self._options, outcome.n_passes, outcome.smooth_dims
+        )
         return outcome.problem, outcome.readout
 
     def _new_samples(self, data: Any, inputs: Inputs) -> tuple[Problem, posterior.Readout]:
@@ -233,7 +246,12 @@ class Denoiser:
             with reporting(self.progress) as progress:
                 problem = Normalized.of_problem(problem, progress)
         learned, covariance = self._fitted.learned, problem.bands.cutter.row_covariance
-        return problem, learned.readout_for_new_samples(covariance, stated=problem.stated)
+        readout = learned.readout_for_new_samples(covariance, stated=problem.stated)
+        noise = (
+            replace(learned.sample_order, is_given=covariance is not None),
+            learned.feature_order,
+        )
+        return problem, replace(readout, ordering=ordering(problem, self._fitted.options, *noise))
 
     def _assemble(self, problem: Problem, readout: posterior.Readout) -> xr.Dataset:
         return problem.in_given_order(result.assemble(problem, readout, self._fitted))
@@ -252,6 +270,8 @@ class Choices(Inputs, total=False):
     normalize: bool
     likelihood: LikelihoodChoice
     outliers: Literal["auto", False]
+    smooth: SmoothChoice
+    local: Literal["auto", False]
     use_coslat: bool
     bounds: Bounds | None
     max_extrapolation: int | None

@@ -12,6 +12,7 @@ from dhmd_dask.api.normalizing import Normalized
 from dhmd_dask.api.options import Options
 from dhmd_dask.api.problem import Problem
 from dhmd_dask.arrays import Array
+from dhmd_dask.engine import Bands
 from dhmd_dask.model import Side
 from dhmd_dask.posterior import Readout
 from dhmd_dask.solve import Band
@@ -27,17 +28,27 @@ class Fields:
     @cached_property
     def denoised_and_table(self) -> Any:
         """One task makes both, so that the scores cost no second read beside `denoised`."""
-        return self.problem.bands.map(Readout.denoised, self.readout, "denoise")
+        return self.tiles.map(Readout.denoised, self.readout, "denoise")
+
+    @cached_property
+    def tiles(self) -> Bands:
+        return self.problem.bands.overlapping()
 
     def variables(self) -> dict[str, Any]:
         bands = self.problem.bands
         data, missing = observations(self.problem)
-        denoised = self._bounded(self._in_data_units(self.denoised_and_table, "denoised", item=0))
-        std = self._in_data_units(bands.map(Readout.std, self.readout, "std"), "error-bars")
+        tiles = self.tiles
+        denoised = self._bounded(self._in_data_units(tiles, self.denoised_and_table, "denoised", 0))
+        low_rank, std = (
+            self._in_data_units(tiles, tiles.map(method, self.readout, method.__name__), name)
+            for method, name in ((Readout.low_rank, "low-rank"), (Readout.std, "error-bars"))
+        )
         outliers = bands.map(Readout.outliers, self.readout, "outliers")
         filled, predictive_std = self._filled(data, missing)
         return {
             "denoised": denoised,
+            "low_rank": low_rank,
+            "local": denoised - low_rank,
             "denoised_std": std,
             "residual": data - denoised,
             "outlier": bands.field(outliers, bool, "outliers"),
@@ -51,7 +62,9 @@ class Fields:
         series: Side = "column" if axis in self.problem.plan.row_axes else "row"
         predict = partial(Readout.predictions, series=series)
         results = self.problem.bands.map(predict, self.readout, "predict")
-        *predictions, shared = (self._in_data_units(results, "predictions", i) for i in range(4))
+        *predictions, shared = (
+            self._in_data_units(self.problem.bands, results, "predictions", i) for i in range(4)
+        )
         filled, std = filling.filled([data, *predictions], axis)
         std = da.map_blocks(_widened, std, shared.rechunk(std.chunks), dtype=std.dtype)
         if self.options.bounds is not None:
@@ -63,9 +76,9 @@ class Fields:
             )
         return filled, std
 
-    def _in_data_units(self, results: Any, name: str, item: int | None = None) -> Any:
+    def _in_data_units(self, bands: Bands, results: Any, name: str, item: int | None = None) -> Any:
         problem = self.problem
-        field = problem.bands.field(results, problem.bands.dtype, name, item)
+        field = bands.field(results, bands.dtype, name, item).rechunk(problem.plan.chunks)
         if not isinstance(problem, Normalized):
             return field
         return field * np.expand_dims(

@@ -17,6 +17,7 @@ class Fitted:
     """The labelled results that do not depend on any sample."""
     options: Options
     n_passes: int
+    smooth_dims: tuple[str, ...] = ()
     convergence_is_known: bool = True
     """A model of format 1 does not record it."""
 
@@ -39,5 +40,6 @@ class Fitted:
             "error_scale": float(np.sqrt(learned.calibration or 1.0)),
             "n_outliers": learned.n_outliers,
             "likelihood": learned.model.likelihood.name,
+            "smooth_dims": ", ".join(self.smooth_dims),
             **({} if self.converged is None else {"converged": int(self.converged)}),
         }

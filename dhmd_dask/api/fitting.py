@@ -10,11 +10,21 @@ from dhmd_dask import engine, solve
 from dhmd_dask.api.area import feature_area
 from dhmd_dask.api.normalizing import Normalized
 from dhmd_dask.api.options import Options
+from dhmd_dask.api.ordering import ordering
 from dhmd_dask.api.problem import Problem
 from dhmd_dask.arrays import Array
 from dhmd_dask.model import Model, Side
 from dhmd_dask.noise import Covariance, Scaled
-from dhmd_dask.posterior import Learned, Readout
+from dhmd_dask.posterior import (
+    Learned,
+    NoiseOrder,
+    Readout,
+    calibration,
+    ceiling,
+    ordered_axes,
+    with_smooth_columns,
+    with_tail,
+)
 
 _MISFIT = 0.02
 """The least by which an estimated correlation is doubted when the rank is judged."""
@@ -28,6 +38,7 @@ class Outcome:
     readout: Readout
     """For the data that were fitted."""
     n_passes: int
+    smooth_dims: tuple[str, ...]
 
 
 def fitted(problem: Problem, options: Options, progress: engine.Progress | None) -> Outcome:
@@ -61,11 +72,34 @@ def fitted(problem: Problem, options: Options, progress: engine.Progress | None)
     if not fit.converged:
         message = f"the fit has not converged after {passes.count} passes; this is its best step"
         warnings.warn(message, RuntimeWarning, stacklevel=4)
-    features = None if problem.rows_are_samples else passes.table(_plain_readout(fit))
+    return _read_out(problem, options, fit, settings, passes, area)
+
+
+def _read_out(
+    problem: Problem,
+    options: Options,
+    fit: solve.Fit,
+    settings: solve.Settings,
+    passes: engine.Passes,
+    area: Array | None,
+) -> Outcome:
+    sides: list[Side] = ["row", "column"] if problem.rows_are_samples else ["column", "row"]
+    fit = with_tail(fit)
+    level = calibration(fit) if settings.stated else None
+    stated = level, ceiling(fit, level, sides[0])
+    order = ordering(problem, options, *(NoiseOrder.of(fit.model, side) for side in sides))
+    shapes = problem.plan.row_shape, problem.plan.column_shape
+    ordered, fit = ordered_axes(fit, order, *shapes), with_smooth_columns(fit, order, shapes[1])
+    features = None
+    if not problem.rows_are_samples:
+        plain = Readout(fit.model, np.eye(fit.model.slots), ordering=order)
+        features = passes.table(plain, overlap=True)
     n_modes = None if options.n_components == "auto" else options.n_components
-    learned = Learned.of(fit, settings, features, n_modes, area)
+    learned = Learned.of(fit, settings, stated, features, n_modes, area)
     readout = learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)
-    return Outcome(problem, learned, readout, passes.count)
+    axes = np.array(problem.plan.row_axes + problem.plan.column_axes)[ordered]
+    dims = tuple(str(problem.layout.dims[axis]) for axis in sorted(axes))
+    return Outcome(problem, learned, replace(readout, ordering=order), passes.count, dims)
 
 
 def _doubt(model: Model) -> float:
@@ -76,10 +110,6 @@ def _doubt(model: Model) -> float:
 def _with_covariances(settings: solve.Settings, problem: Problem) -> solve.Settings:
     rows, columns = map(problem.correlated, (problem.plan.row_axes, problem.plan.column_axes))
     return replace(settings, row_covariance=rows, column_covariance=columns)
-
-
-def _plain_readout(fit: solve.Fit) -> Readout:
-    return Readout(fit.model, np.eye(fit.model.slots))
 
 
 def _found_covariances(

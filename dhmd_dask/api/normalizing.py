@@ -20,7 +20,7 @@ class Normalized(Problem):
     """Where each band holds a part of every sample, their scales. Otherwise a band has its own."""
 
     @classmethod
-    def of_problem(cls, problem: Problem, progress: engine.Progress | None) -> "Normalized":
+    def of_problem(cls, problem: Problem, progress: engine.Progress | None) -> Normalized:
         """Reads the data once if the samples are not the side that is streamed."""
         if problem.correlated(problem.layout.sample_axes):
             raise InputError(

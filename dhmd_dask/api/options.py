@@ -2,13 +2,15 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 from dhmd_dask.errors import InputError
 
-Bounds: TypeAlias = tuple[float | None, float | None]
-LikelihoodChoice: TypeAlias = Literal["auto", "normal", "poisson"]
+type Bounds = tuple[float | None, float | None]
+type LikelihoodChoice = Literal["auto", "normal", "poisson"]
+type SmoothChoice = Literal["auto", False] | str | Sequence[str]
 
 
 @dataclass
@@ -21,6 +23,8 @@ class Options:
     normalize: bool = False
     likelihood: LikelihoodChoice = "auto"
     outliers: Literal["auto", False] = "auto"
+    smooth: SmoothChoice = "auto"
+    local: Literal["auto", False] = "auto"
     use_coslat: bool = False
     bounds: Bounds | None = None
     max_extrapolation: int | None = None
@@ -33,13 +37,14 @@ class Options:
         for name in ("center", "normalize", "use_coslat"):
             setattr(self, name, _switch(name, getattr(self, name)))
         for name, choices in (
-            ("likelihood", get_args(LikelihoodChoice)),
+            ("likelihood", get_args(LikelihoodChoice.__value__)),
             ("outliers", ("auto", False)),
+            ("local", ("auto", False)),
         ):
             value = getattr(self, name)
             if not (isinstance(value, str | bool) and value in choices):
                 raise InputError(f"{name} is {value!r}; give {' or '.join(map(repr, choices))}")
-        self.bounds = _bounds(self.bounds)
+        self.bounds, self.smooth = _bounds(self.bounds), _dimensions(self.smooth)
 
     def check_noise(self, *, is_given: bool) -> None:
         """Refuse a second account of the noise, where the likelihood is one."""
@@ -70,6 +75,15 @@ def _switch(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def _dimensions(value: Any) -> SmoothChoice:
+    if value is False or (isinstance(value, str) and value == "auto"):
+        return value
+    names = [value] if isinstance(value, str) else value
+    if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
+        raise InputError(f"smooth is {value!r}; give 'auto', False, or the names of dimensions")
+    return tuple(names)
+
+
 def _bounds(value: Any) -> Bounds | None:
     if value is None:
         return None
@@ -79,7 +93,7 @@ def _bounds(value: Any) -> Bounds | None:
             float(-math.inf if low is None else low),
             float(math.inf if high is None else high),
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         low = high = math.nan
     if not low < high:
         raise InputError(f"bounds is {value!r}; give (low, high) in order, with None for no bound")

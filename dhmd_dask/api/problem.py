@@ -48,7 +48,7 @@ class Problem:
     """For new samples, the feature dimensions in the order that the model has them."""
 
     @classmethod
-    def of(cls, data: Any, inputs: Inputs, fitted: xr.DataArray | None = None) -> "Problem":
+    def of(cls, data: Any, inputs: Inputs, fitted: xr.DataArray | None = None) -> Problem:
         """With `fitted`, a per-feature array of a model, the data are new samples for it."""
         options: dict[str, Any] = dict(inputs)
         given = {name: options.pop(name, None) for name in ("row_cov", "column_cov")}

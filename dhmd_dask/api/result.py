@@ -13,6 +13,8 @@ from dhmd_dask.posterior import Learned, Readout, Table
 
 DESCRIPTIONS = {
     "denoised": "posterior mean of the signal",
+    "low_rank": "the part of the signal that the components and the mean describe",
+    "local": "the rest of the signal, which stands above the noise in the residual",
     "denoised_std": "posterior standard deviation of the signal",
     "residual": "data less denoised",
     "outlier": "entries left out of the fit as extreme within both their row and their column",
@@ -37,6 +39,8 @@ DESCRIPTIONS = {
 }
 _IN_DATA_UNITS = {
     "denoised",
+    "low_rank",
+    "local",
     "denoised_std",
     "residual",
     "filled",
@@ -50,7 +54,7 @@ def assemble(problem: Problem, readout: Readout, state: Fitted) -> xr.Dataset:
     layout, bands, learned = problem.layout, problem.bands, state.learned
     fields = Fields(problem, bands.readout(readout), state.options)
     if problem.rows_are_samples:
-        table = Table(bands.table(fields.denoised_and_table, readout.table_width, item=1))
+        table = Table(fields.tiles.table(fields.denoised_and_table, readout.table_width, item=1))
     else:
         table = Table(learned.sample_table(readout.model).values.reshape(*layout.sample_shape, -1))
     per_sample = {
@@ -78,7 +82,7 @@ def assemble(problem: Problem, readout: Readout, state: Fitted) -> xr.Dataset:
 
 
 def scores(problem: Problem, readout: Readout) -> xr.DataArray:
-    bands = problem.bands
+    bands = problem.bands.overlapping()
     table = Table(
         bands.table(bands.map(Readout.table, bands.readout(readout), "scores"), readout.table_width)
     )

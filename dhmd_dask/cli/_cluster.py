@@ -50,7 +50,7 @@ class Cluster:
         return cls(_local.Local.prepare(args, small=small))
 
     @contextmanager
-    def client(self) -> Iterator["Client"]:
+    def client(self) -> Iterator[Client]:
         from distributed import KilledWorker
 
         logging.getLogger("asyncio").addFilter(_is_not_abandoned_wait)

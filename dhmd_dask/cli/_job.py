@@ -43,7 +43,7 @@ class Job:
         self._quiet = _options.is_quiet(args)
 
     @property
-    def progress(self) -> "Progress | None":
+    def progress(self) -> Progress | None:
         from dhmd_dask._progress import show_progress
 
         return None if self._quiet else show_progress
@@ -51,7 +51,7 @@ class Job:
     def run(
         self,
         work: Callable[[], None],
-        model: "Denoiser",
+        model: Denoiser,
         inputs: Iterable[str | os.PathLike[str]],
         *,
         settings: Mapping[str, Any],
@@ -88,7 +88,7 @@ class Job:
     def _resumably(
         self,
         work: Callable[[], None],
-        model: "Denoiser",
+        model: Denoiser,
         inputs: Iterable[str | os.PathLike[str]],
         own_settings: Mapping[str, Any],
     ) -> bool:

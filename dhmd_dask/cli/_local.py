@@ -68,7 +68,7 @@ class Local:
         return cls(processes, args.workers, args.threads, args.memory_limit, args.dashboard)
 
     @contextmanager
-    def client(self) -> Iterator["Client"]:
+    def client(self) -> Iterator[Client]:
         import dask.config
         import scipy.linalg  # noqa: F401  (threadpoolctl limits only libraries already loaded)
         from distributed import Client, LocalCluster, Security

@@ -16,7 +16,7 @@ _INPUT_OPTIONS = (
 FIT_OPTIONS = (
     *("n_components", "max_components", "center", "random_state"),
     *("normalize", "use_coslat", "bounds", "max_extrapolation"),
-    *("likelihood", "outliers"),
+    *("likelihood", "outliers", "smooth", "local"),
 )
 
 
@@ -99,6 +99,21 @@ def add_fit(parser: argparse.ArgumentParser) -> None:
         help="take every entry for a measurement",
     )
     group.add_argument(
+        "--smooth",
+        action="append",
+        metavar="DIM",
+        help="a dimension whose order has meaning; repeat for more (default: found from the data)",
+    )
+    group.add_argument(
+        "--no-smooth", dest="smooth", action="store_false", help="keep the components' priors white"
+    )
+    group.add_argument(
+        "--no-local",
+        dest="local",
+        action="store_false",
+        help="leave out what stands above the noise in the residual",
+    )
+    group.add_argument(
         "--use-coslat", action="store_true", help="take the cosine of latitude as the area"
     )
     group.add_argument(
@@ -127,7 +142,7 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in FIT_OPTIONS if name in args}
 
 
-def check_fit(args: argparse.Namespace, survey: "Survey") -> None:
+def check_fit(args: argparse.Namespace, survey: Survey) -> None:
     """Refuse options of the fit that do not go with the input."""
     from dhmd_dask.api.options import Options
 

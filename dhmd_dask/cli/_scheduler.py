@@ -66,7 +66,7 @@ class Scheduler:
         )
 
     @contextmanager
-    def client(self) -> Iterator["Client"]:
+    def client(self) -> Iterator[Client]:
         """A client whose cluster has workers, and the same `dhmd-dask` as this process."""
         from concurrent.futures import CancelledError
 
@@ -90,7 +90,7 @@ class Scheduler:
                     f"lost the scheduler at {self.address}, or it cancelled the work"
                 ) from error
 
-    def _connect(self) -> "Client":
+    def _connect(self) -> Client:
         import asyncio
 
         from distributed import Client
@@ -122,7 +122,7 @@ class Scheduler:
                 f"cannot reach a Dask scheduler at {address}; {_remedy(error, address)}"
             ) from error
 
-    def _security(self) -> "Security":
+    def _security(self) -> Security:
         from distributed import Security
 
         files = {
@@ -133,7 +133,7 @@ class Scheduler:
         # Whatever is not given comes from Dask's configuration.
         return Security(**{name: path for name, path in files.items() if path})
 
-    def _wait_for_workers(self, client: "Client") -> None:
+    def _wait_for_workers(self, client: Client) -> None:
         wanted, seconds = self.min_workers or 1, self.wait or _SECONDS_FOR_WORKERS
         present = len(client.nthreads())
         if present >= wanted:
@@ -153,7 +153,7 @@ class Scheduler:
             demand.release()
 
 
-def _require_package(client: "Client") -> None:
+def _require_package(client: Client) -> None:
     """The scheduler needs it too, as it unpickles the graph."""
     from importlib.metadata import version  # Ours would not unpickle where the package is absent.
 
@@ -176,7 +176,7 @@ def _require_package(client: "Client") -> None:
         )
 
 
-def _has_certificates(security: "Security") -> bool:
+def _has_certificates(security: Security) -> bool:
     try:
         return security.get_connection_args("client")["ssl_context"] is not None
     except OSError as error:

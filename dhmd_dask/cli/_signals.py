@@ -35,7 +35,7 @@ def stopping_on_signals() -> Iterator[None]:
     def stop(number: int, _frame: object) -> NoReturn:
         raise watched(number)
 
-    def unless_ours(dropped: "sys.UnraisableHookArgs") -> None:
+    def unless_ours(dropped: sys.UnraisableHookArgs) -> None:
         if dropped.exc_type is not Stopped:
             earlier_hook(dropped)
 

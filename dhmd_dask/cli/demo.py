@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"For a report: dhmd report {denoised} {args.folder / 'report.html'} --input {noisy}")
 
 
-def _baselines(data: "Array", signal: "Array", truth: "xr.Dataset") -> "dict[str, Array]":
+def _baselines(data: Array, signal: Array, truth: xr.Dataset) -> dict[str, Array]:
     from dhmd_dask.baselines import plain_svd, whitened_svd
 
     ranks = range(2 * len(_STRENGTHS) + 1)
@@ -91,5 +91,5 @@ def _baselines(data: "Array", signal: "Array", truth: "xr.Dataset") -> "dict[str
     }
 
 
-def _error(estimate: "Array", signal: "Array") -> float:
+def _error(estimate: Array, signal: Array) -> float:
     return float(((estimate - signal) ** 2).sum(dtype=float))

@@ -7,7 +7,7 @@ from dhmd_dask.errors import InputError
 
 # What is written only when asked for. The rest of the result is always written.
 DATA_SIZED = (
-    *("denoised", "denoised_std", "residual", "outlier"),
+    *("denoised", "low_rank", "local", "denoised_std", "residual", "outlier"),
     *("filled", "was_missing", "predictive_std"),
 )
 CATALOGUE = ("n_observed", "chi2", "outlier_score")

@@ -114,12 +114,14 @@ def run(args: argparse.Namespace) -> None:
         )
     if amplitudes:
         widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-        print("", *("  ".join(map(str.rjust, row, widths)) for row in table), sep="\n")
+        print(
+            "", *("  ".join(map(str.rjust, row, widths, strict=False)) for row in table), sep="\n"
+        )
 
 
 def _fitted(
     args: argparse.Namespace,
-) -> tuple[tuple["Spectrum", "Spectrum"], tuple[int, int], list[float]]:
+) -> tuple[tuple[Spectrum, Spectrum], tuple[int, int], list[float]]:
     """A model's noise spectra, its shape unless another is asked for, and its amplitudes."""
     from dhmd_dask.api.denoiser import Denoiser
 
@@ -131,7 +133,7 @@ def _fitted(
     return model.noise_spectra_, shape, [float(a) for a in model.amplitudes_ if a > 0]
 
 
-def _described_side(args: argparse.Namespace, side: str) -> tuple["Spectrum", int]:
+def _described_side(args: argparse.Namespace, side: str) -> tuple[Spectrum, int]:
     """The noise spectrum and the number of lines that the options give for one side."""
     import numpy as np
     from scipy.special import ndtri
@@ -157,7 +159,7 @@ def _described_side(args: argparse.Namespace, side: str) -> tuple["Spectrum", in
     return covariance.spectrum(), size or variances.size
 
 
-def _read_variances(path: Path) -> "Array":
+def _read_variances(path: Path) -> Array:
     import numpy as np
 
     try:

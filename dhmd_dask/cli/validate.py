@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         _convergence.say_not_converged()
 
 
-def _table(report: "xr.Dataset") -> str:
+def _table(report: xr.Dataset) -> str:
     heading = _HEADINGS[report["hidden"].item()]
     errors = report.drop_vars(["hidden", "coverage", "n_hidden"]).to_dataframe()
     table = errors.rename_axis(None).to_string(float_format="{:#.4g}".format)

@@ -9,6 +9,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.overlap import overlap_internal
 from dask.base import persist
 from dask.delayed import Delayed, delayed
 
@@ -19,7 +20,7 @@ from dhmd_dask.engine._plan import Chunks, Plan, stored_chunks
 from dhmd_dask.engine._process import tuned_process
 from dhmd_dask.engine._runs import Runs
 from dhmd_dask.noise import Covariance
-from dhmd_dask.posterior import Readout
+from dhmd_dask.posterior import Readout, margin
 from dhmd_dask.solve import Band
 
 
@@ -32,7 +33,7 @@ class Bands:
     """What `arrays` are cut from."""
 
     @classmethod
-    def of(cls, sources: Sequence[Any], cutter: Cutter) -> "Bands":
+    def of(cls, sources: Sequence[Any], cutter: Cutter) -> Bands:
         arrays = tuple(_cut(source, cutter.plan.chunks, cutter.label) for source in sources)
         return cls(arrays, cutter, tuple(sources))
 
@@ -48,7 +49,7 @@ class Bands:
     def _runs(self) -> Runs | None:
         return Runs.of(self.sources, self.plan)
 
-    def for_folding(self) -> "Bands":
+    def for_folding(self) -> Bands:
         """With thinner bands, where a run still decodes each chunk once."""
         plan = self.plan
         # With a cut along another axis, the rows would come in another order than the read-out's.
@@ -57,7 +58,19 @@ class Bands:
             return self
         return Bands.of(self.sources, replace(self.cutter, plan=plan.thinned()))
 
-    def persisted(self) -> "Bands":
+    def overlapping(self) -> Bands:
+        """For a read-out that draws on neighbours. Its results lose the margins again."""
+        if self.cutter.row_covariance is not None or math.prod(self.plan.grid) == 1:
+            return self
+        plan, reach = self.plan.widened(), margin(len(self.plan.shape))
+        arrays = (_cut(array, plan.chunks, self.cutter.label) for array in self.arrays)
+        overlapped = tuple(
+            overlap_internal(array, {a: reach * (n > 1) for a, n in enumerate(array.numblocks)})
+            for array in arrays
+        )
+        return Bands(overlapped, replace(self.cutter, plan=plan, reach=reach), overlapped)
+
+    def persisted(self) -> Bands:
         """Kept in the workers' memory, if they are small or dear to read and there is room."""
         if self.plan.in_memory:
             return replace(self, arrays=persist(*self.arrays))
@@ -156,7 +169,9 @@ def _cut(source: Any, bands: Chunks, label: str) -> Any:
         array = da.from_array(source, chunks, name=unique("array"))
         return array if active_client() is None else array.persist()
     piece = source.chunksize if isinstance(source, da.Array) else source.chunks
-    require_room(math.prod(map(min, piece, source.shape)) * source.dtype.itemsize, label)
+    require_room(
+        math.prod(map(min, piece, source.shape, strict=False)) * source.dtype.itemsize, label
+    )
     if isinstance(source, da.Array):
         return source.rechunk(chunks)
     meta = np.empty((0,) * source.ndim, source.dtype)
@@ -181,7 +196,7 @@ def _on_run(
 ) -> Array:
     box = np.empty(1, object)
     with tuned_process():
-        box[0] = function(argument, map(cutter.band, *runs.read(block_id[0])))
+        box[0] = function(argument, map(cutter.band, *runs.read(block_id[0]), strict=False))
     return box
 
 

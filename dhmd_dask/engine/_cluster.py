@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -16,7 +16,7 @@ from dhmd_dask.engine._gather import gathered
 from dhmd_dask.engine.journal import journaled
 from dhmd_dask.errors import InputError
 
-Progress: TypeAlias = Callable[[str, list[Any]], None]
+type Progress = Callable[[str, list[Any]], None]
 
 local_step: ContextVar[str | None] = ContextVar("local_step", default=None)
 """The label of what this thread is computing without a client."""

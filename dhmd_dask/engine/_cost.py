@@ -28,7 +28,7 @@ class Cost:
     """What each further component adds."""
 
     @classmethod
-    def of(cls, plan: Plan, stored: Chunks, itemsize: int, *, has_ivar: bool) -> "Cost":
+    def of(cls, plan: Plan, stored: Chunks, itemsize: int, *, has_ivar: bool) -> Cost:
         n, d = plan.matrix_shape
         band, chunk = (itemsize * math.prod(map(max, chunks)) for chunks in (plan.chunks, stored))
         reads = math.prod(-(-max(a) // max(b)) for a, b in zip(stored, plan.chunks, strict=True))

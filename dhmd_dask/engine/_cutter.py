@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from dhmd_dask.errors import InputError
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve import Band
 
-NoiseKind: TypeAlias = Literal["ivar", "sigma"]
+type NoiseKind = Literal["ivar", "sigma"]
 
 _LAGGED, _LAGGED_ENTRIES = 4, 2**21
 
@@ -26,6 +26,8 @@ class Cutter:
     label: str
     row_covariance: Covariance | None = None
     """If there is one, bands must be cut along the first row axis alone."""
+    reach: int = 0
+    """How far along each axis the blocks reach into their neighbours."""
 
     def band(self, blocks: Sequence[Any], index: tuple[int, ...]) -> Band:
         """From a block of the data and one of each noise array."""
@@ -64,14 +66,28 @@ class Cutter:
     def block(self, matrix: Array, index: tuple[int, ...]) -> Array:
         """A band-shaped result in the input's axes."""
         order = self.plan.row_axes + self.plan.column_axes
-        return matrix.reshape(self._sizes(order, index)).transpose(np.argsort(order))
+        block = matrix.reshape(self._sizes(order, index))[self._own(order, index)]
+        return block.transpose(np.argsort(order))
 
     def per_row(self, table: Array, index: tuple[int, ...]) -> Array:
         """One row of results for each row, with the row axes first."""
-        return table.reshape(*self._sizes(self.plan.row_axes, index), table.shape[1])
+        axes = self.plan.row_axes
+        return table.reshape(*self._sizes(axes, index), table.shape[1])[self._own(axes, index)]
 
     def _sizes(self, axes: Sequence[int], index: tuple[int, ...]) -> list[int]:
-        return [self.plan.chunks[axis][index[axis]] for axis in axes]
+        return [sum(self._extent(axis, index)) for axis in axes]
+
+    def _own(self, axes: Sequence[int], index: tuple[int, ...]) -> tuple[slice, ...]:
+        extents = (self._extent(axis, index) for axis in axes)
+        return tuple(slice(before, before + size) for before, size, _ in extents)
+
+    def _extent(self, axis: int, index: tuple[int, ...]) -> tuple[int, int, int]:
+        """The margin before a block, its own length, and the margin after it."""
+        cut, at = self.plan.chunks[axis], index[axis]
+        before, after = (
+            min(cut[i], self.reach) if 0 <= i < len(cut) else 0 for i in (at - 1, at + 1)
+        )
+        return before, cut[at], after
 
     def _flat(self, block: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         """As a matrix. A side along which the block is wholly broadcast keeps size 1."""
@@ -108,6 +124,7 @@ class Cutter:
             for axis, within in zip(
                 axes, np.unravel_index(at, self._sizes(axes, index)), strict=True
             ):
-                place[axis] = sum(self.plan.chunks[axis][: index[axis]]) + within
+                start = sum(self.plan.chunks[axis][: index[axis]]) - self._extent(axis, index)[0]
+                place[axis] = start + within
         where = ", ".join(f"{self.dims[axis]}={place[axis]}" for axis in sorted(place))
         raise InputError(f"{problem} at {where}; {remedy}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -21,8 +21,7 @@ from dhmd_dask.solve import Band, Fit, Request, Settings, Sketch, Summary
 
 _FAN_IN = 4
 
-_Total = TypeVar("_Total")
-_Fold: TypeAlias = Callable[[Iterable[Band], Request], _Total]
+type _Fold[Total] = Callable[[Iterable[Band], Request], Total]
 
 
 class Passes:
@@ -50,7 +49,7 @@ class Passes:
     def sketch(self, request: Request) -> Sketch:
         return self._total(solve.sketched, request)
 
-    def _total(self, function: _Fold[_Total], request: Request) -> _Total:
+    def _total[Total](self, function: _Fold[Total], request: Request) -> Total:
         name = f"pass {self.count + 1}"
         parts = self._folded.fold(partial(_folding, function), request, f"{name}: solve")
         # Waiting partial sums are as long as a row, so long rows cannot afford many.
@@ -64,14 +63,15 @@ class Passes:
             split_every=fan_in,
             name=f"{name}: sum",
         )
-        result: _Total = self._run(total, parts, name).item()
+        result: Total = self._run(total, parts, name).item()
         return result
 
-    def table(self, readout: Readout) -> Table:
+    def table(self, readout: Readout, *, overlap: bool = False) -> Table:
         """Every row's results, on the driver."""
         self.count += self._bands.readout(readout) is not readout
-        results = self._bands.map(Readout.table, self._bands.readout(readout), "components")
-        table = self._run(self._bands.table(results, readout.table_width), results, "components")
+        bands = self._bands.overlapping() if overlap else self._bands
+        results = bands.map(Readout.table, self._bands.readout(readout), "components")
+        table = self._run(bands.table(results, readout.table_width), results, "components")
         return Table(table.reshape(-1, readout.table_width))
 
     def _start(self, settings: Settings, *, everywhere: bool) -> Model | None:
@@ -91,7 +91,7 @@ class Passes:
         return run(result, steps, label, self._progress)
 
 
-def _folding(function: _Fold[_Total], request: Request, bands: Iterable[Band]) -> _Total:
+def _folding[Total](function: _Fold[Total], request: Request, bands: Iterable[Band]) -> Total:
     return function(bands, request)
 
 
@@ -110,7 +110,7 @@ def _fit_whole(arguments: tuple[Settings, str], band: Band) -> Fit:
 
 def _is_matrix(band: Band) -> bool:
     columns = np.broadcast_to(band.observed().any(0), band.values.shape[1])
-    return len(band.live_rows()) > 1 and columns.sum() > 1
+    return len(band.live_rows()) > 1 and int(columns.sum()) > 1
 
 
 def _too_little(label: str) -> InputError:

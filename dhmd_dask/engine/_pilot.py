@@ -20,7 +20,7 @@ class Pilot:
     rows_each: int
 
     @classmethod
-    def of(cls, plan: Plan, *, everywhere: bool) -> "Pilot":
+    def of(cls, plan: Plan, *, everywhere: bool) -> Pilot:
         grid = plan.grid
         total, largest = math.prod(grid), plan.band_entries
         count = total if everywhere else np.clip(_BANDS * entries("band") // largest, 2, _BANDS)

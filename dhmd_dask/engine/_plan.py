@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask
 import dask.array as da
@@ -13,10 +13,16 @@ from dask.array.core import normalize_chunks
 
 logger = logging.getLogger(__name__)
 
-Axes: TypeAlias = tuple[int, ...]
-Chunks: TypeAlias = tuple[tuple[int, ...], ...]
+type Axes = tuple[int, ...]
+type Chunks = tuple[tuple[int, ...], ...]
 
-_DEFAULT_SIZES = {"in-memory": 2**23, "pilot": 2**22, "band": 2**24, "largest-band": 3 * 2**24}
+_DEFAULT_SIZES = {
+    "in-memory": 2**23,
+    "pilot": 2**22,
+    "band": 2**24,
+    "largest-band": 3 * 2**24,
+    "tile": 2**20,
+}
 _FEWEST_BANDS = 8
 _MOST_PIECES = 2**20
 _MOST_COLUMNS = 2**24
@@ -51,6 +57,10 @@ class Plan:
         return tuple(self.shape[axis] for axis in self.row_axes)
 
     @property
+    def column_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.column_axes)
+
+    @property
     def matrix_shape(self) -> tuple[int, int]:
         return math.prod(self.row_shape), self.n_columns
 
@@ -70,11 +80,21 @@ class Plan:
             thickness *= self.chunks[axis][place[axis]]
         return count
 
-    def thinned(self) -> "Plan":
+    def thinned(self) -> Plan:
         """With the first axis cut so finely that a band's memory is reused for the next."""
         line = math.prod(map(max, self.chunks[1:]))
         first = _split(self.chunks[0], max(entries("band") // 2 // line, 1))
         return replace(self, chunks=(first, *self.chunks[1:]))
+
+    def widened(self) -> Plan:
+        """With bands large enough to learn priors from."""
+        if self.band_entries >= entries("tile"):
+            return self
+        wanted, chunks = entries("tile") // self.n_columns, list(self.chunks)
+        cuts = _bands([chunks[axis] for axis in self.row_axes], wanted, _MOST_COLUMNS)
+        for axis, cut in zip(self.row_axes, cuts, strict=True):
+            chunks[axis] = cut
+        return replace(self, chunks=tuple(chunks))
 
 
 def stored_chunks(array: Any) -> Chunks:

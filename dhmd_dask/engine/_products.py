@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -21,7 +21,7 @@ _FAN_IN = 4
 _UNDERFLOW = 1e-20
 """A float32 sum smaller than this may have lost terms."""
 
-_Term: TypeAlias = Callable[..., Array]
+type _Term = Callable[..., Array]
 
 
 class Products:

@@ -33,7 +33,7 @@ class Runs:
     """Where in `order` each run starts, and where the last ends."""
 
     @classmethod
-    def of(cls, sources: Sequence[Any], plan: Plan) -> "Runs | None":
+    def of(cls, sources: Sequence[Any], plan: Plan) -> Runs | None:
         """None if Dask must bring the blocks to the task."""
         if plan.in_memory or isinstance(sources[0], np.ndarray) or any(map(_needs_dask, sources)):
             return None

@@ -21,7 +21,7 @@ class Neighbours:
     """1 over the distance, or 0 where there is no reading."""
 
     @classmethod
-    def of(cls, seen: Array, reach: int, times: slice = slice(None)) -> "Neighbours":
+    def of(cls, seen: Array, reach: int, times: slice = slice(None)) -> Neighbours:
         """Of the gaps at these times. Readings more than `reach` steps away do not count."""
         length, width = seen.shape
         by_series = np.flatnonzero(~seen.T)

@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 from urllib.parse import unquote
 
 import fsspec
@@ -23,8 +23,8 @@ from dhmd_dask.errors import InputError, without_credentials
 from dhmd_dask.io._extras import missing_driver
 from dhmd_dask.io._remote import RangeReader, contacting
 
-Location: TypeAlias = str | os.PathLike[str]
-Version: TypeAlias = tuple[int | None, str | None]
+type Location = str | os.PathLike[str]
+type Version = tuple[int | None, str | None]
 """A file's size, and its ETag or time of modification."""
 
 PARTIAL_SUFFIX = ".part"
@@ -71,10 +71,10 @@ class Place:
     def __repr__(self) -> str:  # Dask logs the arguments of a task that fails.
         return f"Place({self.shown!r})"
 
-    def __truediv__(self, name: str) -> "Place":
+    def __truediv__(self, name: str) -> Place:
         return self.extended(f"/{name}")
 
-    def extended(self, ending: str) -> "Place":
+    def extended(self, ending: str) -> Place:
         return Place(self.address + ending, self.shown.rstrip("/") + ending)
 
     @property
@@ -112,7 +112,7 @@ class Place:
         with reaching(self):
             return bool(self.fs.isdir(self.path))
 
-    def pinned(self) -> "Place":
+    def pinned(self) -> Place:
         """The file as it is now, for `require_unchanged`."""
         with reaching(self, worked_before=self.version is not None):
             return replace(self, version=version_of(self.fs.info(self.path)))
@@ -143,10 +143,10 @@ class Place:
         with reaching(self):
             try:
                 return bytes(self.fs.cat_file(self.path))
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 return None
 
-    def write(self, content: Any, scratch: "Place") -> None:
+    def write(self, content: Any, scratch: Place) -> None:
         """The file appears whole or not at all. No folder is made for it."""
         if scratch.local is None:
             with reaching(self):

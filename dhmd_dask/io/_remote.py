@@ -28,7 +28,7 @@ def contacting(url: str, *, worked_before: bool = False) -> Iterator[None]:
     """Replace a driver's errors, whose text may repeat credentials. `url` must hold none."""
     try:
         yield
-    except (InputError, OutageError):
+    except InputError, OutageError:
         raise
     except Exception as error:
         failure = _failure(url, error, worked_before)

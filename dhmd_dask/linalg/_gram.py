@@ -34,7 +34,7 @@ class Gram:
             )
             self.rows = []
 
-    def __add__(self, other: "Gram") -> "Gram":
+    def __add__(self, other: Gram) -> Gram:
         uppers = [gram.upper for gram in (self, other) if gram.upper is not None]
         total = Gram(
             np.add(*uppers) if len(uppers) == 2 else uppers[0].copy("F") if uppers else None

@@ -5,13 +5,12 @@ With G = AᵀA and B = F², these give the SVD of A F, yet F itself is never nee
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from dhmd_dask.arrays import Array, column_dots
 
-Operator: TypeAlias = Callable[[Array], Array]
+type Operator = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)

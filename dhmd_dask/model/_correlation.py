@@ -37,7 +37,7 @@ class Correlation:
     """Whether it has the shape of noise along that axis."""
 
     @classmethod
-    def measured(cls, products: Array, pairs: Array) -> "Correlation":
+    def measured(cls, products: Array, pairs: Array) -> Correlation:
         """From sums of residual products, and of the weights of their terms, by axis and lag.
 
         Gaps and uneven weights dilute the correlation. Its shape is judged without that dilution.

@@ -38,7 +38,7 @@ class Histogram(Additive):
     sums: Array = field(default_factory=_empty)
 
     @classmethod
-    def of(cls, values: Array, counts: Array | None = None) -> "Histogram":
+    def of(cls, values: Array, counts: Array | None = None) -> Histogram:
         bins, counts = cls.bins(values), np.ones(len(values)) if counts is None else counts
         return cls(cls.binned(bins, counts), cls.binned(bins, counts * values))
 
@@ -59,7 +59,7 @@ class Histogram(Additive):
     def means(self) -> Array:
         return self.sums / np.where(self.counts > 0, self.counts, 1)
 
-    def doubled(self, times: int) -> "Histogram":
+    def doubled(self, times: int) -> Histogram:
         shift = times * _BINS_PER_OCTAVE
         return Histogram(np.roll(self.counts, shift), np.roll(self.sums, shift) * 2.0**times)
 
@@ -85,11 +85,11 @@ class RowHistograms(Additive):
     """The same, times the row's stated variance."""
 
     @classmethod
-    def of(cls, signal: Array, scale: Array, noise: Array, variance: Array) -> "RowHistograms":
+    def of(cls, signal: Array, scale: Array, noise: Array, variance: Array) -> RowHistograms:
         scales = Histogram.binned(Histogram.bins(signal), scale)
         return cls(Histogram.of(signal), scales, Histogram.of(noise), Histogram.of(variance))
 
-    def with_noise_over(self, octaves: int) -> "RowHistograms":
+    def with_noise_over(self, octaves: int) -> RowHistograms:
         """As it would be if each row's noise variance were divided by 2 to this power."""
         scales = np.roll(self.scales, octaves * _BINS_PER_OCTAVE)
         noise, variance = self.noise.doubled(-octaves), self.variance.doubled(-octaves)

@@ -70,7 +70,7 @@ class Levels:
         gain = squares * (1 / self.mean - 1 / level) - freedom * np.log(level / self.mean)
         return float(np.sum((1 - 1 / self.redundancy) * gain) / 2)
 
-    def scaled(self, factor: float) -> "Levels":
+    def scaled(self, factor: float) -> Levels:
         return replace(self, mean=self.mean * factor)
 
     def scatter(self, count: Array | float) -> Array:
@@ -89,7 +89,7 @@ class Levels:
         moments = trust.sum(), trust @ logs, trust @ logs**2, trust @ scatter
         return np.array([*moments, squares[usable].sum(), 2 * half.sum()])
 
-    def learned(self, tally: Array) -> "Levels":
+    def learned(self, tally: Array) -> Levels:
         """The population whose log variances have these moments, less their sampling scatter."""
         if tally[0] < 2:
             return self

@@ -21,7 +21,7 @@ class Outliers:
     """The share of each column's entries that are outliers."""
 
     @classmethod
-    def learned(cls, outliers: Array, count: Array) -> "Outliers":
+    def learned(cls, outliers: Array, count: Array) -> Outliers:
         """No column is taken to be cleaner than all are together."""
         pooled = (outliers.sum() + 1) / (count.sum() + 2)
         return cls(np.maximum(outliers / np.maximum(count, 1), pooled))

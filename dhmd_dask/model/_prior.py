@@ -77,7 +77,7 @@ class Brightness:
         scatter = information.sum(), information @ information, score @ information, score @ score
         return np.array([*regression, *scatter])
 
-    def learned(self, tally: Array, damping: float) -> tuple["Brightness", float]:
+    def learned(self, tally: Array, damping: float) -> tuple[Brightness, float]:
         """One step of Fisher scoring, and the factor that P must take so that p P stays."""
         trust, first, second, score, moment = tally[:5]
         if trust < 1e-9:

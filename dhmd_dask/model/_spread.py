@@ -30,19 +30,19 @@ class Spread:
     """And what the correlation between lines adds to the log determinant of all together."""
 
     @classmethod
-    def independent(cls, variances: Array) -> "Spread":
+    def independent(cls, variances: Array) -> Spread:
         return cls(np.eye(variances.shape[1]), variances)
 
-    def mapped(self, matrix: Array) -> "Spread":
+    def mapped(self, matrix: Array) -> Spread:
         """The spread of matrix @ x."""
         return replace(self, basis=matrix @ self.basis)
 
-    def widened(self, factors: Array) -> "Spread":
+    def widened(self, factors: Array) -> Spread:
         """With the variances of the leading slots multiplied."""
         factors = per_slot(factors, len(self.basis))
         return replace(self, basis=np.sqrt(factors)[:, None] * self.basis)
 
-    def extended(self, variances: Array, boost: Array) -> "Spread":
+    def extended(self, variances: Array, boost: Array) -> Spread:
         """With further, independent, slots."""
         basis = scipy.linalg.block_diag(self.basis, np.eye(variances.shape[1]))
         boost = np.append(np.broadcast_to(self.boost, self.core.shape[1]), boost)

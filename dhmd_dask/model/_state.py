@@ -9,7 +9,7 @@ one side and has a flat prior on the other.
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from dhmd_dask.model._spread import Spread
 from dhmd_dask.noise import Covariance
 from dhmd_dask.theory import Spectrum
 
-Side: TypeAlias = Literal["row", "column"]
+type Side = Literal["row", "column"]
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class Model:
         sides = self.row_population, self.column_population
         return float(max(np.abs(side.correlation.lags).max(initial=0) for side in sides))
 
-    def with_correlation_as_signal(self) -> "Model":
+    def with_correlation_as_signal(self) -> Model:
         rows, columns = (
             replace(side, correlation=Correlation())
             for side in (self.row_population, self.column_population)

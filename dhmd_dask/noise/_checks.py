@@ -16,7 +16,7 @@ def real_array(value: ArrayLike, name: str) -> Array:
             if isinstance(value, np.ma.MaskedArray):
                 return np.asarray(np.where(value.mask, np.nan, value.data), dtype=float)
             return np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"{name} must be an array of real numbers; got {type(value).__name__}")
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from dhmd_dask.noise._eigen import EXACT_LINES, eigenvalues
 from dhmd_dask.theory import Spectrum
 
 # (x, shifts) -> (C + shift I)⁻¹ x, with one shift for each column of x.
-Solver: TypeAlias = Callable[[Array, Array], Array]
+type Solver = Callable[[Array, Array], Array]
 
 
 class Covariance(ABC):
@@ -49,7 +49,7 @@ class Covariance(ABC):
         """The eigenvalues, or for a long axis a quadrature of them."""
         return self._cached_spectrum
 
-    def restricted(self, start: int, stop: int) -> "Covariance":
+    def restricted(self, start: int, stop: int) -> Covariance:
         """The covariance of lines start to stop - 1."""
         if not 0 <= start < stop <= self.size:
             raise InputError(f"lines {start}:{stop} are not a run within 0:{self.size}")
@@ -86,7 +86,7 @@ class Covariance(ABC):
         """The solver for S C S, where S has `deviations` on its diagonal."""
 
     @abstractmethod
-    def _restricted(self, start: int, stop: int) -> "Covariance": ...
+    def _restricted(self, start: int, stop: int) -> Covariance: ...
 
     @abstractmethod
     def _arguments(self) -> dict[str, Any]:

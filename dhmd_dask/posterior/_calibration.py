@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.model import Levels, Model
+from dhmd_dask.model import Histogram, Levels, Model, Side
 from dhmd_dask.solve import Fit
 
 _CLEAN_SHARE = 0.15
@@ -15,6 +15,7 @@ _FEWEST_FOR_A_TREND = 6
 _SLOWEST_FALL = 1.5
 _DEAD_BAND = 1.03
 _LOW_RANK = 0.35
+_MISSTATED = 1.2
 
 
 def calibration(fit: Fit) -> float:
@@ -34,6 +35,22 @@ def calibration(fit: Fit) -> float:
     scatter += model.column_population.noise.scatter(np.median(count))
     cleanest = rows.quantile(_CLEAN_SHARE) * np.quantile(columns, _CLEAN_SHARE) * np.exp(scatter)
     return float(np.clip(cleanest, 1, typical))
+
+
+def ceiling(fit: Fit, level: float | None, samples: Side) -> float:
+    """The most that a line's noise variance may be over the stated one.
+
+    Signal only adds variance. So samples far under the usual level show that the stated errors are
+    wrong by a factor for each, and then some are as far over it.
+    """
+    model = fit.model
+    if level is None or not _tail_is_noise(fit):
+        return 1.0
+    rows, columns = model.histograms.noise, model.columns.noise[model.columns.count > 0]
+    typical = rows.quantile(0.5) * float(np.median(columns))
+    own = rows if samples == "row" else Histogram.of(columns)
+    spread = own.quantile(0.5) / own.quantile(_CLEAN_SHARE)
+    return max(level, 1.0, typical * spread**3 * (spread > _MISSTATED))
 
 
 def _crowds_the_edge(model: Model) -> bool:
@@ -59,7 +76,7 @@ def with_tail(fit: Fit) -> Fit:
 
 def signal_share(level: float, row_noise: Array, column_noise: Array) -> Array:
     """The share of each residual's variance that exceeds the calibrated noise."""
-    return np.maximum(1 - np.outer(_DEAD_BAND * level / row_noise, 1 / column_noise), 0)
+    return np.maximum(1 - _DEAD_BAND * level / row_noise / column_noise, 0)
 
 
 def clear_level(noise: Array, count: Array | float, prior: Levels) -> Array:

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.model import Model, Side
 from dhmd_dask.solve import Slab, SolvedRows
-
-_T = TypeVar("_T")
 
 _LEAST_FREEDOM, _ROUGH_FREEDOM = 0.02, 0.2
 """With gaps or a weight for each entry the leverage is a mean-field one, and can pass 1."""
@@ -30,18 +28,18 @@ class Entries:
     _of_slab: dict[Hashable, Any] = field(default_factory=dict)
     _variances: dict[Side, Array] = field(default_factory=dict)
 
-    def strips(self) -> Iterator["Entries"]:
+    def strips(self) -> Iterator[Entries]:
         """The slab's entries, a few rows at a time."""
         n, d = self.slab.values.shape
         height = max(_STRIP_ENTRIES // d, _FEWEST_STRIP_ROWS)
         for start in range(0, n, height):
             yield replace(self, rows=slice(start, start + height), _variances={})
 
-    def once(self, name: Hashable, make: Callable[[], _T]) -> _T:
+    def once[T](self, name: Hashable, make: Callable[[], T]) -> T:
         """Something about the whole slab, made for the first strip that asks for it."""
         if name not in self._of_slab:
             self._of_slab[name] = make()
-        made: _T = self._of_slab[name]
+        made: T = self._of_slab[name]
         return made
 
     def product(self, name: Hashable, factors: Callable[[], tuple[Array, Array]]) -> Array:

@@ -6,11 +6,12 @@ import numpy as np
 import scipy.linalg
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.model import Histogram, Levels, Model, Normal, Population
+from dhmd_dask.model import Histogram, Levels, Model, Normal, Population, Side
 from dhmd_dask.noise import Covariance
-from dhmd_dask.posterior._calibration import calibration, clear_level, signal_share, with_tail
+from dhmd_dask.posterior._calibration import clear_level, signal_share
 from dhmd_dask.posterior._feature_model import feature_model, relative_variance
 from dhmd_dask.posterior._modes import Moments, principal_axes, relative_area, strengths
+from dhmd_dask.posterior._ordering import NoiseOrder
 from dhmd_dask.posterior._readout import Readout, Table
 from dhmd_dask.solve import Fit, Settings
 from dhmd_dask.theory import Spectrum
@@ -40,25 +41,36 @@ class Learned:
     modes: Modes
     calibration: float | None
     """The real noise variance over the stated, if any was stated."""
+    ceiling: float
+    """The most that a line's noise variance may be over the stated."""
     predicted_error: float
     n_outliers: int
     converged: bool
     sample_noise: Spectrum
     """The eigenvalues of the noise covariance of the samples, with a mean of 1."""
     feature_noise: Spectrum
+    sample_order: NoiseOrder
+    feature_order: NoiseOrder
 
     @classmethod
     def of(
         cls,
         fit: Fit,
         settings: Settings,
+        stated: tuple[float | None, float],
         features: Table | None,
         n_modes: int | None,
         area: Array | None,
-    ) -> "Learned":
-        """`features` is the table of all the fit's rows, if those are the features."""
-        fit = with_tail(fit)
-        parts = fit.model.components
+    ) -> Learned:
+        """`features` is the table of all the fit's rows, if those are the features.
+
+        `stated` is the calibration and the ceiling of the stated errors.
+        """
+        parts, (level, most) = fit.model.components, stated
+        if features is not None:
+            lines = features.lines()
+            spread = lines.spread.total(1.0 * (lines.count > 0))
+            fit = replace(fit, mean_moment=Moments.of(lines, parts).mean, spread_moment=spread)
         size = fit.model.histograms.signal.size
         rows = Moments(fit.mean_moment, fit.spread_moment[parts, parts], size)
         columns = Moments.of(fit.model.columns, parts)
@@ -79,13 +91,14 @@ class Learned:
             components_overlap=loading / (loading + loading_error),
         )
         modes = Modes(*(values[:n_modes] for values in vars(modes).values()))
-        level = calibration(fit) if settings.stated else None
-        error = _predicted_error(fit, level)
+        sides: tuple[Side, Side] = ("row", "column") if features is None else ("column", "row")
+        error = _predicted_error(fit, level and most)
         own, other = _noise_spectra(fit.model)[:: 1 if features is None else -1]
         unit = own.mean()
         return cls(
-            *(model, score_axes, component_axes, n_modes, modes, level, error),
+            *(model, score_axes, component_axes, n_modes, modes, level, most, error),
             *(fit.n_outliers, fit.converged, own.scaled(1 / unit), other.scaled(unit)),
+            *(NoiseOrder.of(fit.model, side) for side in sides),
         )
 
     @property
@@ -124,7 +137,9 @@ class Learned:
         if self.n_modes < fitted.rank:
             projector = other[:, : self.n_modes] @ own[:, : self.n_modes].T
             truncation = scipy.linalg.block_diag(np.eye(fitted.components.start), projector)
-        return Readout(fitted, self._slot_axes(own), self.calibration, truncation)
+        return Readout(
+            fitted, self._slot_axes(own), self.calibration, truncation, ceiling=self.ceiling
+        )
 
     def readout_for_new_samples(self, covariance: Covariance | None, *, stated: bool) -> Readout:
         """`covariance` is that of the new samples, if they are correlated."""
@@ -208,6 +223,6 @@ def _predicted_error(fit: Fit, level: float | None) -> float:
     row = clear_level(row, columns.count.sum() / row_count.sum(), model.row_population.noise)
     column = clear_level(columns.noise, columns.count, model.column_population.noise)
     column, column_count = Histogram.of(column[alive]).classes()
-    kept = signal_share(level, row, column)
+    kept = signal_share(level, row[:, None], column)
     relative = (1 - kept) * error + kept
     return float(np.sqrt(np.average(relative, weights=np.outer(row_count, column_count))))

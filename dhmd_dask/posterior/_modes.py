@@ -18,7 +18,7 @@ class Moments:
     size: float
 
     @classmethod
-    def of(cls, lines: Lines, parts: slice) -> "Moments":
+    def of(cls, lines: Lines, parts: slice) -> Moments:
         alive = lines.count > 0
         mean = lines.mean[alive, parts]
         return cls(mean.T @ mean, lines.spread.total(1.0 * alive)[parts, parts], alive.sum())

@@ -1,6 +1,6 @@
 """What a model says about a band: its scores, its denoised entries and their errors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.model import Lines, Model, Side, Spread
+from dhmd_dask.model import Lines, Local, Model, Side, Spread
 from dhmd_dask.noise import Covariance
 from dhmd_dask.posterior._calibration import clear_level, signal_share
 from dhmd_dask.posterior._entries import Entries
+from dhmd_dask.posterior._estimate import Estimate, Piece
+from dhmd_dask.posterior._ordering import Ordering
 from dhmd_dask.solve import Band, Design, Slab, SolvedRows, covariance_level, solve_rows
 
 
@@ -25,7 +27,7 @@ class Table:
     SCALARS = 4
 
     @classmethod
-    def of(cls, lines: Lines, noise_variance: Array, axes: Array) -> "Table":
+    def of(cls, lines: Lines, noise_variance: Array, axes: Array) -> Table:
         scalars = [lines.count, lines.noise, lines.scale, noise_variance]
         table = np.column_stack(
             [*scalars, lines.mean @ axes, lines.spread.mapped(axes.T).variances()]
@@ -61,35 +63,51 @@ class Readout:
     axes: Array
     """The table gives each row's slots along these."""
     calibration: float | None = None
-    """The real noise over the stated. Residual beyond it is signal, and is kept."""
+    """The real noise over the stated, if any was."""
     truncation: Array | None = None
     """Takes a row's slots to those of the modes that are wanted."""
     means: Array | None = None
     """The coordinates of all rows, where they are correlated and so were solved together."""
+    ordering: Ordering | None = None
+    """Without one, each row stands alone and there is no local signal."""
+    ceiling: float = 1.0
+    """The most that a line's noise may be over the stated. Residual beyond it is signal."""
 
     @property
     def table_width(self) -> int:
         return int(Table.SCALARS + 2 * self.axes.shape[1])
 
     def table(self, band: Band) -> Array:
-        return np.concatenate([self._table(slab, solved) for _, slab, solved in self.solved(band)])
+        return self._table(self._estimate(band))
+
+    def low_rank(self, band: Band) -> Array:
+        estimate = self._estimate(band)
+        return self._blanked(self._low_rank(estimate), estimate.rows)
 
     def denoised(self, band: Band) -> tuple[Array, Array]:
         """The denoised band, and its table."""
-        out, tables = np.empty(band.values.shape, band.values.dtype), []
-        for rows, slab, solved in self.solved(band):
-            self._fill_denoised(out[rows], slab, solved)
-            tables.append(self._table(slab, solved))
-        return out, np.concatenate(tables)
+        estimate = self._estimate(band)
+        out = low_rank = self._low_rank(estimate)
+        for piece in estimate.boxes():
+            if (local := self._local(piece, low_rank)) is not None:
+                out = low_rank.copy() if out is low_rank else out
+                out.reshape(estimate.shape)[piece.own] += local.mean[piece.inner]
+        return self._blanked(out, estimate.rows), self._table(estimate)
 
     def std(self, band: Band) -> Array:
-        return self._entries(band, band.values.dtype.name, self._fill_std)
+        estimate = self._estimate(band)
+        low_rank, out = self._low_rank(estimate), np.empty(estimate.shape, band.values.dtype)
+        factors = self._variance_factors(estimate.rows)
+        for piece in estimate.boxes():
+            variance = self._piece_variance(piece, factors, self._local(piece, low_rank))
+            out[piece.own] = np.sqrt(variance[piece.inner])
+        return self._blanked(out.reshape(band.values.shape), estimate.rows)
 
     def outliers(self, band: Band) -> Array:
-        def fill(out: Array, slab: Slab, solved: SolvedRows) -> None:
-            out[...] = Entries(self.model, slab, solved).outlier
-
-        return self._entries(band, "bool", fill)
+        out = np.zeros(band.values.shape, bool)
+        for rows, _, solved in self.solved(band):
+            out[rows][solved.outliers.row, solved.outliers.column] = True
+        return out
 
     def predictions(self, band: Band, series: Side) -> list[Array]:
         """Each entry as the others predict it, and three standard deviations.
@@ -114,8 +132,8 @@ class Readout:
                     shared[strip] = np.sqrt(variance * ~entries.seen)
                 if along is None:
                     own[strip] = np.sqrt(np.maximum(entries.variance(series), 0))
-            self._blank_dead_lines(predicted, solved)
-            self._blank_dead_lines(deviation, solved)
+            self._blanked(predicted, solved.lines)
+            self._blanked(deviation, solved.lines)
         return outputs
 
     def fields(self, band: Band) -> tuple[Array, Array]:
@@ -127,7 +145,7 @@ class Readout:
 
     def solved_together(
         self, bands: Sequence[tuple[Array, Array]], covariance: Covariance
-    ) -> "Readout":
+    ) -> Readout:
         """Bands are fitted apart, but the rows' scores draw on their neighbours across borders."""
         field, precision = (np.concatenate(part) for part in zip(*bands, strict=True))
         axes, level = Design(self.model).axes, covariance_level(covariance, precision)
@@ -146,85 +164,110 @@ class Readout:
             solved = solve_rows(slab, known)
             yield slice(start - band.start, stop - band.start), slab, solved
 
-    def _entries(
-        self, band: Band, dtype: str, fill: Callable[[Array, Slab, SolvedRows], None]
-    ) -> Array:
-        out = np.zeros(band.values.shape, dtype)
-        for rows, slab, solved in self.solved(band):
-            fill(out[rows], slab, solved)
-        return out
+    def _estimate(self, band: Band) -> Estimate:
+        alive = self.model.columns.count > 0
+        seen = band if alive.all() else replace(band, ivar=(*band.ivar, alive[None]))
+        return Estimate.of(self.model, seen, self.solved(band), self.ordering)
 
-    def _posterior(self, slab: Slab, solved: SolvedRows) -> tuple[Array, Spread]:
-        mean = self.model.flux * Entries(self.model, slab, solved).scores
-        spread = solved.lines.spread.widened(self.model.row_population.widening)
-        if self.truncation is None:
-            return mean, spread
-        return mean @ self.truncation.T, spread.mapped(self.truncation)
+    def _posterior(self, rows: Lines) -> Lines:
+        mean = self.model.flux * rows.mean
+        spread = rows.spread.widened(self.model.row_population.widening)
+        if self.truncation is not None:
+            mean, spread = mean @ self.truncation.T, spread.mapped(self.truncation)
+        return replace(rows, mean=mean, spread=spread)
 
-    def _table(self, slab: Slab, solved: SolvedRows) -> Array:
-        mean, spread = self._posterior(slab, solved)
-        lines = replace(solved.lines, mean=mean, spread=spread)
-        return np.asarray(Table.of(lines, np.exp(solved.log_noise), self.axes).values)
+    def _table(self, estimate: Estimate) -> Array:
+        rows = self._posterior(estimate.rows)
+        return np.asarray(Table.of(rows, np.exp(estimate.log_noise), self.axes).values)
 
-    def _fill_denoised(self, out: Array, slab: Slab, solved: SolvedRows) -> None:
-        model, parts = self.model, self.model.components
-        mean, columns = self._posterior(slab, solved)[0], model.columns.mean
-        np.matmul(mean[:, parts].astype(out.dtype), columns[:, parts].T.astype(out.dtype), out=out)
-        if (share := self._signal_share(solved)) is not None:
-            share *= slab.weights.masked(slab.values)
-            share /= np.sqrt(model.column_precision)
-            out += share
+    def _low_rank(self, estimate: Estimate) -> Array:
+        model, parts, dtype = self.model, self.model.components, estimate.band.values.dtype
+        mean, columns = self._posterior(estimate.rows).mean, model.columns.mean
+        out: Array = mean[:, parts].astype(dtype) @ columns[:, parts].T.astype(dtype)
         # The offset comes last, so that a large one rounds the sum only once.
         if model.offset is not None:
-            out += (mean[:, :1] if model.offset == "row" else model.flux * columns[:, 0]).astype(
-                out.dtype
-            )
-        self._blank_dead_lines(out, solved)
+            offset = mean[:, :1] if model.offset == "row" else model.flux * columns[:, 0]
+            out += offset.astype(dtype)
+        return out
 
-    def _fill_std(self, out: Array, slab: Slab, solved: SolvedRows) -> None:
-        np.sqrt(self._variance(Entries(self.model, slab, solved)), out=out, casting="same_kind")
-        self._blank_dead_lines(out, solved)
+    @property
+    def _has_local(self) -> bool:
+        return bool(self.ordering and self.ordering.local is not None and self.truncation is None)
 
-    def _variance_factors(self, slab: Slab, solved: SolvedRows) -> tuple[Array, Array]:
+    def _local(self, piece: Piece, low_rank: Array) -> Local | None:
+        if self.ordering is None or not self._has_local:
+            return None
+        ceiling = None if self.calibration is None else max(self.ceiling, 1)
+        return piece.local(low_rank, self.ordering, ceiling, self._piece_share(piece))
+
+    def _piece_share(self, piece: Piece) -> Array | None:
+        if self.calibration is None or not self._has_local:
+            return None
+        row, column = self._clear_levels(piece.estimate.rows)
+        share = signal_share(self.ceiling, piece.of(row[:, None]), piece.of(column[None]))
+        return share.astype(np.float32) if share.any() else None
+
+    def _piece_variance(
+        self, piece: Piece, factors: tuple[Array, Array], local: Local | None
+    ) -> Array:
+        precision, unit = piece.precision()
+        scatter, scale = unit**2 / precision, piece.of(piece.estimate.rows.scale[:, None])
+        variance = (factors[0][piece.flat(0)] @ factors[1][piece.flat(1)].T).reshape(scatter.shape)
+        tail = self._tail(scale * piece.of(self.model.columns.scale[None]), scatter)
+        seen = piece.of(piece.estimate.band.observed())
+        if (share := self._piece_share(piece)) is not None:
+            # Both measure the signal beyond the fitted rank.
+            tail = np.maximum(tail, share * scatter * ~seen)
+        if local is not None:
+            variance *= (missed := (1 - local.leverage) ** 2)
+            tail = np.maximum(tail * missed, local.variance)
+        return _bounded(variance + tail, scatter, seen)
+
+    def _variance_factors(self, rows: Lines) -> tuple[Array, Array]:
         """Row, column and joint terms, as one product."""
-        columns = self.model.widened_columns
-        mean, spread = self._posterior(slab, solved)
-        pairs = spread.factors(columns.mean), columns.spread.factors(mean)[::-1]
-        left, right = zip(*pairs, (spread.variances(), columns.spread.variances()), strict=True)
+        columns, rows = self.model.widened_columns, self._posterior(rows)
+        pairs = rows.spread.factors(columns.mean), columns.spread.factors(rows.mean)[::-1]
+        joint = rows.spread.variances(), columns.spread.variances()
+        left, right = zip(*pairs, joint, strict=True)
         return np.hstack(left), np.hstack(right)
 
     def _variance(self, entries: Entries) -> Array:
-        solved, rows = entries.solved, entries.rows
-        variance = entries.product("signal", partial(self._variance_factors, entries.slab, solved))
-        scatter, used = entries.noise_variance, entries.used
-        tail: Array | float = 0.0
-        if self.model.tail and self.truncation is None:
-            # The tail is part of the residual, so it cannot exceed it.
-            row_tail = self.model.tail * solved.lines.scale[rows]
-            tail = np.minimum(np.outer(row_tail, self.model.columns.scale), scatter)
-        if (share := entries.once("share", partial(self._signal_share, solved))) is not None:
-            share = share[rows]
-            kept = share * used
+        """Without the rows' priors or local signal along any axis."""
+        lines, rows, scatter = entries.solved.lines, entries.rows, entries.noise_variance
+        variance = entries.product(
+            "signal",
+            lambda: self._variance_factors(
+                replace(lines, mean=replace(entries, rows=slice(None)).scores)
+            ),
+        )
+        tail = self._tail(np.outer(lines.scale[rows], self.model.columns.scale), scatter)
+        if self.calibration is not None:
+            row, column = entries.once("levels", partial(self._clear_levels, lines))
+            share = signal_share(self.ceiling, row[rows, None], column)
+            kept = share * entries.used
             variance *= (1 - kept) ** 2
-            # Both measure the signal beyond the fitted rank.
             tail = np.maximum(tail * (1 - kept) ** 2, share * (1 - kept) * scatter)
             scatter = scatter * (1 - share)
-        # An entry that was measured is known at least as well as its measurement.
-        variance += tail
-        np.copyto(variance, scatter, where=used & (variance > scatter))
-        return np.asarray(np.maximum(variance, 0, out=variance))
+        return _bounded(variance + tail, scatter, entries.used)
 
-    def _signal_share(self, solved: SolvedRows) -> Array | None:
-        """The share of each residual's variance that exceeds the stated noise."""
-        if self.calibration is None or self.truncation is not None:
-            return None
-        model, rows = self.model, solved.lines
+    def _tail(self, scale: Array, scatter: Array) -> Array | float:
+        """The tail is part of the residual, so it cannot exceed it."""
+        if not self.model.tail or self.truncation is not None:
+            return 0.0
+        return np.asarray(np.minimum(self.model.tail * scale, scatter))
+
+    def _clear_levels(self, rows: Lines) -> tuple[Array, Array]:
+        model, columns = self.model, self.model.columns
         row = clear_level(rows.noise, rows.count, model.row_population.noise)
-        column = clear_level(
-            model.columns.noise, model.columns.count, model.column_population.noise
-        )
-        return signal_share(self.calibration, row, column)
+        return row, clear_level(columns.noise, columns.count, model.column_population.noise)
 
-    def _blank_dead_lines(self, out: Array, solved: SolvedRows) -> None:
-        out[solved.lines.count == 0] = np.nan
+    def _blanked(self, out: Array, rows: Lines) -> Array:
+        out[rows.count == 0] = np.nan
         out[:, self.model.columns.count == 0] = np.nan
+        return out
+
+
+def _bounded(variance: Array, scatter: Array, measured: Array) -> Array:
+    """An entry that was measured is known at least as well as its measurement."""
+    np.copyto(variance, scatter, where=measured & (variance > scatter))
+    return np.asarray(np.maximum(variance, 0, out=variance))

@@ -19,7 +19,7 @@ class Readout:
     """The lazy multiple of û v̂ᵀ nearest to the signal, in the units of the input."""
 
     @classmethod
-    def of(cls, u: Array, v: Array, factor: float, like: da.Array) -> "Readout":
+    def of(cls, u: Array, v: Array, factor: float, like: da.Array) -> Readout:
         left, right = (
             da.from_array(vector.astype(like.dtype), (chunks,))
             for vector, chunks in zip((factor * u, v), like.chunks, strict=True)

@@ -1,7 +1,7 @@
 """The factor between a matrix as given and the paper's A, checked against the data."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import dask.array as da
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from dhmd_dask.errors import InputError
 from dhmd_dask.published._functions import Side
 
-Units: TypeAlias = Literal["paper", "data"]
+type Units = Literal["paper", "data"]
 
 _SAMPLE_ENTRIES = 2**18
 _CLOSE = 3.0

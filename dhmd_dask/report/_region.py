@@ -3,13 +3,13 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
 
-Cuts: TypeAlias = Mapping[Hashable, Sequence[slice]]
+type Cuts = Mapping[Hashable, Sequence[slice]]
 """For each dimension, the runs of positions that are taken."""
 
 _MOST_READ = 2**26

@@ -56,7 +56,7 @@ class Autocorrelation(Additive):
     """The count of the standardised residuals, and the sums of their squares and fourth powers."""
 
     @classmethod
-    def of(cls, slab: Slab, solved: SolvedRows) -> "Autocorrelation":
+    def of(cls, slab: Slab, solved: SolvedRows) -> Autocorrelation:
         band, residual, model = slab.band, slab.values, slab.design.model
         n, d = residual.shape
         few_rows, few_columns = slice(max(_ENOUGH // d, 2)), slice(max(_ENOUGH // n, 2))

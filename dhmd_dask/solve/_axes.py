@@ -35,7 +35,7 @@ class Axes:
     """R times a pinned slot. The other side's offsets took up the weighted mean of the lines."""
 
     @classmethod
-    def of(cls, model: Model, side: Side, signal: Array, onsager: Array) -> "Axes":
+    def of(cls, model: Model, side: Side, signal: Array, onsager: Array) -> Axes:
         """`signal` and `onsager` are matrices over all slots."""
         parts, flat = model.components, int(model.offset == side)
         lift = np.eye(model.slots)[:, parts] @ _root(model.population(side).covariance)

@@ -32,7 +32,7 @@ class Band:
     """Whether to measure the correlation of its residual. A few bands of a store are enough."""
 
     @classmethod
-    def stacked(cls, bands: Sequence["Band"]) -> "Band":
+    def stacked(cls, bands: Sequence[Band]) -> Band:
         """Runs of one matrix, one below the other."""
 
         def stack(*factors: Array) -> Array:
@@ -40,30 +40,30 @@ class Band:
                 return factors[0]
             width = max(factor.shape[1] for factor in factors)
             shapes = [(len(band.values), width) for band in bands]
-            return np.concatenate(list(map(np.broadcast_to, factors, shapes)))
+            return np.concatenate(list(map(np.broadcast_to, factors, shapes, strict=False)))
 
         blocks = [band.covariance for band in bands if band.covariance is not None]
         return replace(
             bands[0],
             values=np.concatenate([band.values for band in bands]),
-            ivar=tuple(map(stack, *(band.ivar for band in bands))),
+            ivar=tuple(map(stack, *(band.ivar for band in bands), strict=False)),
             covariance=BlockDiagonal(blocks) if blocks else None,
             lagged=True,
         )
 
-    def run(self, start: int, stop: int) -> "Band":
+    def run(self, start: int, stop: int) -> Band:
         stop = min(stop, len(self.values))
         covariance = self.covariance and self.covariance.restricted(start, stop)
         return replace(
             self.rows(slice(start, stop)), covariance=covariance, start=self.start + start
         )
 
-    def rows(self, part: slice | Array) -> "Band":
+    def rows(self, part: slice | Array) -> Band:
         """Any of the rows, taken as independent."""
         factors = tuple(factor if len(factor) == 1 else factor[part] for factor in self.ivar)
         return replace(self, values=self.values[part], ivar=factors, covariance=None)
 
-    def slabs(self, model: Model) -> Iterator["Band"]:
+    def slabs(self, model: Model) -> Iterator[Band]:
         """Pieces that stay in the processor's cache, yet outweigh the sums that they add to."""
         (n, d), slots = self.values.shape, model.slots
         least = max(2 * slots + 16, 3 * LAGS * math.prod(self.row_shape[1:]))

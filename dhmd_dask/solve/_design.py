@@ -39,7 +39,7 @@ class Design:
         return self._matrices[dtype]
 
     @cached_property
-    def independent(self) -> "Design":
+    def independent(self) -> Design:
         """As it would be if the columns' noise were not correlated."""
         if (model := self.model).column_covariance is None:
             return self

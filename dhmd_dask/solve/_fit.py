@@ -19,3 +19,5 @@ class Fit:
     converged: bool
     complete: bool
     """Whether nothing was left above the noise edge."""
+    row_neighbours: Array
+    """The `neighbour_products` of some of the rows' scores."""

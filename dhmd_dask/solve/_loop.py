@@ -41,7 +41,7 @@ def converge(matrix: Matrix, model: Model, settings: Settings) -> Fit:
             outcome = descent.onward(point)
         except InputError:
             raise
-        except (ArithmeticError, ValueError):  # LinAlgError is a ValueError.
+        except ArithmeticError, ValueError:  # LinAlgError is a ValueError.
             if descent.best is None:
                 raise
             logger.debug("a step failed", exc_info=True)
@@ -123,7 +123,7 @@ class _Descent:
         self.trial, self.expected = 0, np.inf
         try:
             step = self.best.step(self.damping, stated=self.settings.stated)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return self.unfinished()
         if self.damping >= _LEAST_DAMPING:
             return step.model

@@ -89,7 +89,8 @@ class Point:
         flux = total / (total - lost) if total > max(lost, 0) else 1.0
         model = replace(model, columns=lines, histograms=rows.histograms, flux=float(flux))
         outliers = int(columns.outliers.sum())
-        return Fit(model, mean[parts, parts], spread, outliers, self.energy, converged, complete)
+        ending = self.energy, converged, complete
+        return Fit(model, mean[parts, parts], spread, outliers, *ending, rows.neighbours)
 
     @property
     def _hessians(self) -> Hessians:

@@ -159,7 +159,7 @@ class RankTest:
         images = operator.gram(operator.metric(vectors)) / values if exact else vectors
         least = self._bulk.edge + self._bulk.fluctuation
         spikes = [self._bulk.spike(max(value / level, least)) for value in values]
-        posteriors = map(self._posterior, spikes, vectors.T, images.T)
+        posteriors = map(self._posterior, spikes, vectors.T, images.T, strict=False)
         mean, variance, boost = (np.array(part).T for part in zip(*posteriors, strict=True))
         to_data = level / self._units[:, None] ** 2
         full = np.zeros((2, len(residual.model.stated), count))

@@ -42,7 +42,7 @@ class Regression:
     """The sum of squared residuals over their stated variance."""
     freedom: Array
 
-    def rows(self, index: Array) -> "Regression":
+    def rows(self, index: Array) -> Regression:
         return Regression(*(_taken(getattr(self, f.name), index) for f in fields(self)))
 
     def stiffness(self, precision: Array, prior: Array) -> Array:
@@ -51,7 +51,7 @@ class Regression:
         penalty = np.outer(prior.astype(dtype), (1 / self.scale).astype(dtype)).T
         return np.asarray(penalty + precision.astype(dtype)[:, None] * self.signal)
 
-    def put(self, index: Array, part: "Regression") -> None:
+    def put(self, index: Array, part: Regression) -> None:
         for f in fields(self):
             getattr(self, f.name)[index] = getattr(part, f.name)
 
@@ -212,7 +212,7 @@ class _Rows:
         coupled += pinned
         return np.asarray(self.onsager[:, None] * coupled)
 
-    def _some(self, index: Array) -> "_Rows":
+    def _some(self, index: Array) -> _Rows:
         entry = None if self.entry is None else self.entry[index]
         rest = (_taken(getattr(self, f.name), index) for f in fields(self)[2:])
         return _Rows(self.design, entry, *rest)

@@ -25,16 +25,16 @@ class Reservoir:
     scores: Array
 
     @classmethod
-    def empty(cls, width: int, slots: int) -> "Reservoir":
+    def empty(cls, width: int, slots: int) -> Reservoir:
         rows = np.zeros((0, width), np.float32)
         return cls(np.zeros(0), rows, rows, np.zeros(0), np.zeros((0, slots)))
 
-    def __add__(self, other: "Reservoir") -> "Reservoir":
+    def __add__(self, other: Reservoir) -> Reservoir:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         best = np.argsort(-np.r_[self.priority, other.priority], kind="stable")[: self._size]
         return Reservoir(*(np.concatenate(pair)[best] for pair in pairs))
 
-    def offered(self, slab: Slab, solved: SolvedRows, priority: Array) -> "Reservoir":
+    def offered(self, slab: Slab, solved: SolvedRows, priority: Array) -> Reservoir:
         bar = self.priority[-1] if len(self.priority) == self._size else -np.inf
         rows = np.flatnonzero((priority > bar) & (solved.lines.count > 0))
         if not len(rows := np.sort(rows[np.argsort(-priority[rows])[: self._size]])):
@@ -49,7 +49,7 @@ class Reservoir:
             priority[rows], residual, weight, lines.noise[rows], lines.mean[rows]
         )
 
-    def after(self, change: Array) -> "Reservoir":
+    def after(self, change: Array) -> Reservoir:
         """With the residual that is left once the columns' means have moved by this."""
         return replace(self, residual=self.residual - self.scores.astype(change.dtype) @ change.T)
 

@@ -24,7 +24,7 @@ class Residual:
     gram: Operator
 
     @classmethod
-    def sketched(cls, scaling: RowScaling, sketch: Sketch, read: Model, now: Model) -> "Residual":
+    def sketched(cls, scaling: RowScaling, sketch: Sketch, read: Model, now: Model) -> Residual:
         """`read` is the model that the pass used, and `now` the one that it led to."""
         rows = scaling.classes(sketch.signal)
         fill = sketch.expected / rows.total(rows.weight)
@@ -57,7 +57,7 @@ class Residual:
     @classmethod
     def streamed(
         cls, model: Model, fill: Array, multiply: Callable[[RowScaling], Sketch]
-    ) -> "Residual":
+    ) -> Residual:
         """Of a converged model, in all columns. Each product is a pass."""
         scaling, columns = RowScaling.of(model, all_columns=True), np.flatnonzero(fill)
         scaling = replace(scaling, least_signal=0.0)

@@ -26,7 +26,7 @@ class Flagged:
     residual: Array
 
     @classmethod
-    def none(cls) -> "Flagged":
+    def none(cls) -> Flagged:
         return cls(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
 
 

@@ -37,7 +37,7 @@ class RowScaling:
     """Vectors to multiply by the Gram matrix. Without them the matrix itself is gathered."""
 
     @classmethod
-    def of(cls, model: Model, *, all_columns: bool = False, aim: float = 1.0) -> "RowScaling":
+    def of(cls, model: Model, *, all_columns: bool = False, aim: float = 1.0) -> RowScaling:
         histogram, correlated = model.histograms.signal, model.row_spectrum is not None
         most = histogram.quantile(1 - np.clip(_LEAD_LINES / histogram.size, 1e-4, 0.25))
         most = np.inf if correlated else most

@@ -29,7 +29,7 @@ class Weights:
     dtype: np.dtype[Any]
 
     @classmethod
-    def of(cls, band: Band, model: Model, dtype: np.dtype[Any]) -> "Weights":
+    def of(cls, band: Band, model: Model, dtype: np.dtype[Any]) -> Weights:
         n, d = band.values.shape
         row, column, entries = np.ones(n), 1 / model.stated, []
         if model.likelihood.follows_signal:
@@ -92,14 +92,14 @@ class Weights:
             return np.full(self.width, per_row.sum())
         return product(self.entry.T, per_row)
 
-    def reweighted(self, factor: Array) -> "Weights":
+    def reweighted(self, factor: Array) -> Weights:
         """Times a positive factor on each entry, which this takes over."""
         entry = factor if self.entry is None else np.multiply(factor, self.entry, out=factor)
         weights = replace(self, entry=entry)
         vars(weights).update(seen=self.seen, count=self.count)
         return weights
 
-    def of_rows(self, index: Array) -> "Weights":
+    def of_rows(self, index: Array) -> Weights:
         """Always with an `entry`."""
         shape = len(index), self.width
         entry = np.ones(shape, self.dtype) if self.entry is None else self.entry[index]
@@ -118,14 +118,14 @@ class Slab:
     """The rows as they came."""
 
     @classmethod
-    def each_of(cls, bands: Iterable[Band], model: Model) -> Iterator["Slab"]:
+    def each_of(cls, bands: Iterable[Band], model: Model) -> Iterator[Slab]:
         design = Design(model)
         for band in bands:
             yield from (cls._tamed(rows, design) for rows in band.slabs(model))
             del band  # So that it is gone before the next is read.
 
     @classmethod
-    def _tamed(cls, band: Band, design: Design) -> "Slab":
+    def _tamed(cls, band: Band, design: Design) -> Slab:
         slab = cls._of(band, design, wild=False)
         values = slab.values
         with np.errstate(over="ignore", invalid="ignore"):
@@ -137,7 +137,7 @@ class Slab:
         return slab
 
     @classmethod
-    def _of(cls, band: Band, design: Design, *, wild: bool) -> "Slab":
+    def _of(cls, band: Band, design: Design, *, wild: bool) -> Slab:
         values, model = band.values, design.model
         weights = Weights.of(band, model, np.dtype("float64" if wild else model.dtype))
         anchor = np.zeros((1, 1), values.dtype)

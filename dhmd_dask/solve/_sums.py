@@ -1,5 +1,6 @@
 """One pass: solve each slab's rows, and fold them into sums for the columns."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from dhmd_dask.arrays import Array, row_dots
 from dhmd_dask.linalg import own_product, product
-from dhmd_dask.model import Additive, Model, Outliers, RowHistograms
+from dhmd_dask.model import Additive, Model, Outliers, RowHistograms, neighbour_products
 from dhmd_dask.solve._autocorrelation import Autocorrelation
 from dhmd_dask.solve._axes import covariance_level
 from dhmd_dask.solve._band import Band
@@ -20,6 +21,7 @@ from dhmd_dask.solve._sketch import RowScaling, Sketch, Sketcher, correlated_sig
 from dhmd_dask.solve._slab import Slab, strips
 
 _HESSIAN_ENTRIES, _HESSIAN_WORK = 2**22, 2**33
+_ORDER_ROWS = 1024
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -78,6 +80,8 @@ class RowSums(Additive):
     noise_tally: Array
     scale_tally: Array
     histograms: RowHistograms
+    neighbours: Array
+    """The `neighbour_products` of some of the scores."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ class Summary:
     autocorrelation: Autocorrelation | None = None
     search: Findings | None = None
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         lags = self.autocorrelation, other.autocorrelation
         return Summary(
             self.columns + other.columns,
@@ -230,7 +234,18 @@ def _sums(slab: Slab, solved: SolvedRows) -> tuple[ColumnSums, RowSums]:
         noise_tally=levels.tally(fit.squares, fit.freedom),
         scale_tally=prior.tally(solved.log_noise, ratio, standard),
         histograms=histograms,
+        neighbours=_neighbours(slab, solved),
     )
+
+
+def _neighbours(slab: Slab, solved: SolvedRows) -> Array:
+    if not slab.band.lagged:
+        return np.zeros(())
+    shape, free = slab.band.row_shape or (-1,), slab.design.model.free("row")
+    some = slice(max(_ORDER_ROWS, 2 * math.prod(shape[1:])))
+    scores = solved.lines.mean.copy()
+    scores[:, :1] += slab.anchor[:, None]
+    return neighbour_products(scores[some, free], (solved.lines.count > 0)[some, None], shape)
 
 
 def _totals(slab: Slab, solved: SolvedRows) -> tuple[Array, float]:

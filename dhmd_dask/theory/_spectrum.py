@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,11 +35,11 @@ class Spectrum:
         """E[f(x)] over the eigenvalues x, or E[x] without f."""
         return float(self.weights @ (self.values if f is None else f(self.values)))
 
-    def scaled(self, factor: float) -> "Spectrum":
+    def scaled(self, factor: float) -> Spectrum:
         """The spectrum of the covariance multiplied by `factor`."""
         return Spectrum(self.values * factor, self.weights)
 
-    def compressed(self, max_atoms: int = 4096) -> "Spectrum":
+    def compressed(self, max_atoms: int = 4096) -> Spectrum:
         """Merge values that are close in ratio, keeping E[x], until `max_atoms` or fewer remain."""
         if self.values.size <= max_atoms:
             return self
@@ -54,7 +53,7 @@ class Spectrum:
         return Spectrum(totals[used] / mass[used], mass[used])
 
 
-SpectrumLike: TypeAlias = Spectrum | ArrayLike
+type SpectrumLike = Spectrum | ArrayLike
 
 
 def as_spectrum(value: SpectrumLike) -> Spectrum:

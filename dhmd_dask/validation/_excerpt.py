@@ -27,7 +27,7 @@ class Excerpt:
     """Along each axis of the whole."""
 
     @classmethod
-    def of(cls, problem: Problem) -> "Excerpt":
+    def of(cls, problem: Problem) -> Excerpt:
         bands, layout = problem.bands, problem.layout
         places = _places(layout.shape, entries("in-memory"))
         wanted = [observations(problem)[0]]

@@ -129,7 +129,7 @@ def test_variances_are_near_for_other_weights(kind):
 @pytest.mark.parametrize("cuts", [(0, N), (0, 1, 37, N)], ids=["one band", "three bands"])
 def test_the_sums_of_a_pass_are_those_of_the_whole_matrix(kind, offset, cuts):
     band, model = problem(kind, offset)
-    bands = list(map(band.run, cuts, cuts[1:]))
+    bands = list(map(band.run, cuts, cuts[1:], strict=False))
     summary, parts = solve.summarise(bands, solve.Request(model)), [Pass(b, model) for b in bands]
     u, weights = np.vstack([p.rows.mean for p in parts]), np.vstack([p.weights for p in parts])
     spreads = np.vstack([covariances(p.rows.spread) for p in parts])

@@ -25,11 +25,12 @@ from dhmd_dask.model import (
     Spread,
     per_slot,
 )
-from dhmd_dask.posterior import Learned, Modes
+from dhmd_dask.posterior import Learned, Modes, NoiseOrder
 from dhmd_dask.theory import Spectrum
 
 _OPTIONS = (
     *("n_components", "max_components", "center", "normalize", "likelihood", "outliers"),
+    *("smooth", "local"),
     *("use_coslat", "bounds", "max_extrapolation", "random_state"),
 )
 """The public names of `Denoiser`'s arguments."""
@@ -54,6 +55,9 @@ def to_dataset(fitted: Fitted) -> xr.Dataset:
         },
         "tail_variance": model.tail,
         "calibration": learned.calibration,
+        "noise_ceiling": learned.ceiling,
+        "feature_covariance_is_given": learned.feature_order.is_given,
+        "smooth_dims": fitted.smooth_dims,
         "arithmetic": model.dtype,
         "n_samples": model.shape[0],
         "n_passes": fitted.n_passes,
@@ -79,15 +83,27 @@ def from_dataset(stored: xr.Dataset) -> Fitted:
             components_overlap=results["components_overlap"].values,
         ),
         calibration=attrs["calibration"],
+        ceiling=attrs["noise_ceiling"],
         predicted_error=attrs["predicted_error"],
         n_outliers=attrs["n_outliers"],
         converged=bool(attrs["converged"]),
         sample_noise=Spectrum(arrays["sample_spectrum"], arrays["sample_spectrum_weights"]),
         feature_noise=Spectrum(arrays["feature_spectrum"], arrays["feature_spectrum_weights"]),
+        sample_order=NoiseOrder(arrays["sample_correlation"]),
+        feature_order=NoiseOrder(
+            arrays["feature_correlation"], attrs["feature_covariance_is_given"]
+        ),
     )
     options = Options(**{name: attrs["options"][name] for name in _OPTIONS})
     known = attrs["converged"] is not None
-    return Fitted(learned, results, options, attrs["n_passes"], convergence_is_known=known)
+    return Fitted(
+        learned,
+        results,
+        options,
+        attrs["n_passes"],
+        tuple(attrs["smooth_dims"]),
+        convergence_is_known=known,
+    )
 
 
 def _arrays(learned: Learned) -> dict[str, Array]:
@@ -112,6 +128,8 @@ def _arrays(learned: Learned) -> dict[str, Array]:
         "sample_spectrum_weights": learned.sample_noise.weights,
         "feature_spectrum": learned.feature_noise.values,
         "feature_spectrum_weights": learned.feature_noise.weights,
+        "sample_correlation": learned.sample_order.lags,
+        "feature_correlation": learned.feature_order.lags,
     }
     if model.outliers is not None:
         arrays["outlier_rate"] = model.outliers.rate

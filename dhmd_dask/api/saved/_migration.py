@@ -10,6 +10,8 @@ from dhmd_dask.api.saved._schema import COVARIANCE, packed, unpacked, within
 from dhmd_dask.arrays import Array
 from dhmd_dask.model import per_slot
 
+_OPTIONS = {"likelihood": "auto", "outliers": "auto", "smooth": False, "local": "auto"}
+"""With white priors, new samples get the scores that they always did."""
 _TIED = 1e12
 """A redundancy at which a sample's residual says nothing, so that all have the prior's level."""
 
@@ -22,7 +24,7 @@ def from_format_1(stored: xr.Dataset) -> xr.Dataset:
     arrays = _arrays(old)
     arrays["score_covariance"] = arrays["score_covariance"] * brightness
     attrs = {
-        "options": {"likelihood": "auto", "outliers": "auto", **stored.attrs["settings"]},
+        "options": _OPTIONS | stored.attrs["settings"],
         "likelihood": "normal",
         "gain": 0.0,
         "by_entry": False,
@@ -37,6 +39,9 @@ def from_format_1(stored: xr.Dataset) -> xr.Dataset:
         },
         "tail_variance": old["model.tail"] * brightness,
         "calibration": old["calibration"],
+        "noise_ceiling": max(old["calibration"] or 1.0, 1.0),
+        "feature_covariance_is_given": any(name.startswith(COVARIANCE) for name in arrays),
+        "smooth_dims": (),
         "arithmetic": old["model.dtype"],
         "n_samples": round(old["model.census.signal.counts"].sum()),
         "n_passes": stored.attrs["n_passes"],
@@ -71,6 +76,8 @@ def _arrays(old: Mapping[str, Any]) -> dict[str, Array]:
         "sample_spectrum_weights": old["sample_noise.weights"],
         "feature_spectrum": old["feature_noise.values"],
         "feature_spectrum_weights": old["feature_noise.weights"],
+        "sample_correlation": np.zeros((1, 1)),
+        "feature_correlation": np.zeros((1, 1)),
     }
     if old["model.robust"]:
         arrays["outlier_rate"] = np.full(len(count), (old["n_outliers"] + 1) / (count.sum() + 2))

@@ -32,6 +32,8 @@ VARIABLES = {
     "sample_spectrum_weights": (("sample_eigenvalue",), "share of each"),
     "feature_spectrum": (("feature_eigenvalue",), "eigenvalues of the features' noise covariance"),
     "feature_spectrum_weights": (("feature_eigenvalue",), "share of each"),
+    "sample_correlation": (("sample_axis", "lag"), "of the noise of neighbouring samples"),
+    "feature_correlation": (("feature_axis", "lag"), "of the noise of neighbouring features"),
 }
 
 

@@ -80,4 +80,4 @@ class _Derived(LazyArray):
             return tuple(part if own == size else slice(None) for part, own, size in parts)
 
         readers = (read_each(s, [within(s, region) for region in regions]) for s in self.sources)
-        return map(self.function, *readers)
+        return map(self.function, *readers, strict=False)

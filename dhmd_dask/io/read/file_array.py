@@ -5,7 +5,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from dhmd_dask.errors import InputError
 from dhmd_dask.io._paths import Place
 from dhmd_dask.io._remote import is_outage
 
-Region: TypeAlias = tuple[slice, ...]
+type Region = tuple[slice, ...]
 
 DECODING_ERRORS = (OSError, RuntimeError, ValueError, TypeError, LookupError, EOFError, zlib.error)
 
@@ -76,7 +76,7 @@ class FileArray:
 
     @property
     def chunks(self) -> tuple[int, ...]:
-        return tuple(map(min, self.stored_chunks or (1,) * self.ndim, self.shape))
+        return tuple(map(min, self.stored_chunks or (1,) * self.ndim, self.shape, strict=False))
 
     def __getitem__(self, region: Region) -> Array:
         region = whole_region(region, self.shape)

@@ -35,7 +35,7 @@ def is_instance(data: Any, module: str, name: str) -> bool:
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
-def as_stored(variable: "netCDF4.Variable[Any]") -> Array:
+def as_stored(variable: netCDF4.Variable[Any]) -> Array:
     """Its values with neither mask nor scale. The caller's settings are put back."""
     mask, scale = variable.mask, variable.scale
     try:

@@ -33,7 +33,7 @@ def settings_of(result: xr.Dataset) -> dict[str, Any]:
     """What the command that wrote it was given."""
     try:
         return dict(json.loads(result.attrs.get(SETTINGS, "{}")))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return {}
 
 
@@ -44,7 +44,7 @@ def _open_zarr(place: Place) -> xr.Dataset:
         stored: xr.Dataset = xr.open_zarr(
             node.store, chunks=None, decode_cf=False, consolidated=listed
         )
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(
             f"{place.shown} is not a result of dhmd; give what dhmd denoise wrote"
         ) from None

@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.array as da
 import xarray as xr
 
 from dhmd_dask.arrays import Array, StoredArray
 
-Values: TypeAlias = Array | da.Array | StoredArray
+type Values = Array | da.Array | StoredArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Source:
     def named_dims(self) -> tuple[Hashable, ...]:
         return self.dims or default_dims(self.values.ndim)
 
-    def renamed(self, dims: tuple[Hashable, ...]) -> "Source":
+    def renamed(self, dims: tuple[Hashable, ...]) -> Source:
         labels = self.coords.to_dataset()
         names = {old: new for old, new in zip(self.named_dims, dims, strict=True) if old != new}
         names = {old: new for old, new in names.items() if old in labels.dims}

@@ -160,7 +160,11 @@ def _oriented(
 
 def _layout(source: Source, sample_dims: tuple[Hashable, ...]) -> Layout:
     dims, shape = source.named_dims, tuple(int(size) for size in source.values.shape)
-    chunks = dict(zip(dims, map(min, source.chunks, shape), strict=True)) if source.chunks else None
+    chunks = (
+        dict(zip(dims, map(min, source.chunks, shape, strict=False), strict=True))
+        if source.chunks
+        else None
+    )
     coords = _coords(source, sample_dims)
     return Layout(dims, shape, sample_dims, coords, source.attrs, source.name, chunks)
 

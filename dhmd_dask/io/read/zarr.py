@@ -23,7 +23,7 @@ from dhmd_dask.io.read.zarr_array import ZarrArray
 _V2_DIMS = "_ARRAY_DIMENSIONS"
 
 
-def open_zarr_node(place: Place, *, staged: bool = False) -> "zarr.Array[Any] | zarr.Group":
+def open_zarr_node(place: Place, *, staged: bool = False) -> zarr.Array[Any] | zarr.Group:
     if place.local and not place.exists():
         raise InputError(f"{place.shown} does not exist; check the path")
     attributes = (place / ATTRIBUTES_FILE).read()
@@ -43,7 +43,7 @@ def open_zarr_node(place: Place, *, staged: bool = False) -> "zarr.Array[Any] | 
             ) from None
 
 
-def zarr_catalogue(node: "zarr.Array[Any] | zarr.Group", where: str) -> Catalogue:
+def zarr_catalogue(node: zarr.Array[Any] | zarr.Group, where: str) -> Catalogue:
     refuse_unfinished(node.attrs, where)
     if isinstance(node, zarr.Array):
         name = node.basename or "data"
@@ -54,7 +54,7 @@ def zarr_catalogue(node: "zarr.Array[Any] | zarr.Group", where: str) -> Catalogu
     return cf_catalogue(stored, node.attrs, partial(_watched, stored=stored.values()))
 
 
-def _source(array: "zarr.Array[Any]", where: str, name: str | None) -> Source:
+def _source(array: zarr.Array[Any], where: str, name: str | None) -> Source:
     attrs: dict[Any, Any] = {**array.attrs, **_fills(array)}
     in_attrs = attrs.pop(_V2_DIMS, ())
     names: Any = getattr(array.metadata, "dimension_names", None) or in_attrs
@@ -77,7 +77,7 @@ def _watched(source: Source, role: str, stored: Iterable[Source] = ()) -> Source
     return replace(source, values=replace(array.watched(), is_data=True, weights=weights))
 
 
-def _fills(array: "zarr.Array[Any]") -> dict[str, Any]:
+def _fills(array: zarr.Array[Any]) -> dict[str, Any]:
     """In format 2, xarray stores `_FillValue` as the array's own."""
     fill = declared_fill(array.fill_value)
     marker: Any = array.attrs.get("_FillValue", fill if array.metadata.zarr_format == 2 else None)

@@ -35,7 +35,7 @@ _CHUNKS_SAMPLED, _COMMON = 8, 0.01
 class ZarrArray(LazyArray):
     """A chunk here is one stored file: a shard, if the array has them."""
 
-    array: "zarr.Array[Any]"
+    array: zarr.Array[Any]
     name: str
     is_data: bool = False
     """Then its fill value would be fitted, so an absent chunk needs explaining."""
@@ -45,11 +45,17 @@ class ZarrArray(LazyArray):
     """The last time at which a local file of it was modified, when it was opened."""
 
     @classmethod
-    def of(cls, array: "zarr.Array[Any]", name: str) -> Self:
+    def of(cls, array: zarr.Array[Any], name: str) -> Self:
         dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
-        return cls(array.shape, dtype, tuple(map(min, array.chunks, array.shape)), array, name)
+        return cls(
+            array.shape,
+            dtype,
+            tuple(map(min, array.chunks, array.shape, strict=False)),
+            array,
+            name,
+        )
 
-    def watched(self) -> "ZarrArray":
+    def watched(self) -> ZarrArray:
         walk = os.walk(self._folder) if self._folder else ()
         times = (Path(folder, name).lstat().st_mtime for folder, _, names in walk for name in names)
         return replace(self, newest=max(times, default=math.inf))
@@ -194,5 +200,5 @@ def chunks_under(spans: list[range], chunk_shape: tuple[int, ...]) -> Iterator[O
             in_block = slice(start - span.start, stop - span.start)
             yield index, in_block, slice(start - origin, stop - origin)
 
-    for parts in itertools.product(*map(along, spans, chunk_shape)):
+    for parts in itertools.product(*map(along, spans, chunk_shape, strict=False)):
         yield Overlap(*(tuple(part[item] for part in parts) for item in range(3)))

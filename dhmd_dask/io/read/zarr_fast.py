@@ -10,7 +10,7 @@ import mmap
 import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numcodecs
 import numpy as np
@@ -20,8 +20,8 @@ from zarr.storage import LocalStore
 
 from dhmd_dask.arrays import Array
 
-Index: TypeAlias = tuple[int, ...]
-Streams: TypeAlias = dict[Index, tuple[mmap.mmap, zstandard.ZstdDecompressionReader]]
+type Index = tuple[int, ...]
+type Streams = dict[Index, tuple[mmap.mmap, zstandard.ZstdDecompressionReader]]
 
 _DECODERS = {"zstd": numcodecs.Zstd, "blosc": numcodecs.Blosc}
 _CANARY = np.frombuffer(b"\x9d\x1f\xc4\x6b\xe2\x37\x58\xa1", np.uint8)

@@ -67,7 +67,7 @@ def marks_of(place: Place) -> Mapping[Any, Any]:
             contents = _folder_contents(place) if STATUS in attrs else set()
     except RefusedError:
         raise
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return {}
     ours = STATUS in attrs and contents <= set(str(attrs.get(VARIABLES)).split("/"))
     return attrs if ours else {}

@@ -1,7 +1,7 @@
 """Writing a dataset as a zarr store, with all its lazy variables in one computation."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.array as da
 import numcodecs
@@ -14,7 +14,7 @@ from dhmd_dask.io._marks import ATTRIBUTES_FILE, ROOT_FILES, unfinished_mark
 from dhmd_dask.io._paths import Place
 from dhmd_dask.io.write.zarr_chunks import ChunkWriter, on_grid
 
-Progress: TypeAlias = Callable[[str, list[Any]], None]
+type Progress = Callable[[str, list[Any]], None]
 
 _COMPRESSOR = numcodecs.Blosc("lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
 

@@ -26,8 +26,10 @@ def on_grid(array: da.Array, wanted: tuple[int, ...] | None) -> tuple[da.Array, 
         size = math.prod(wanted) * array.itemsize
         if size >= _SMALL_BYTES or array.nbytes <= _MOST_SMALL_FILES * size:
             chunk = wanted
-        if math.prod(map(max, chunk, block)) * array.itemsize > _LARGEST_JOINED_BYTES:
-            chunk = tuple(map(min, chunk, block))  # To join bands would fill a worker.
+        if math.prod(map(max, chunk, block, strict=False)) * array.itemsize > _LARGEST_JOINED_BYTES:
+            chunk = tuple(
+                map(min, chunk, block, strict=False)
+            )  # To join bands would fill a worker.
     even = tuple(
         length if size == length else max(size // step, 1) * step
         for size, step, length in zip(block, chunk, array.shape, strict=True)

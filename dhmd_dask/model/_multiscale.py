@@ -1,0 +1,137 @@
+"""A prior for signal that is local at any scale: a normal scale mixture on Haar coefficients.
+
+Neighbouring coefficients share a variance, and each subband learns how those variances are
+distributed. A subband that shows no evidence of signal is dropped, so white noise gives zero.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.model._haar import Scale, along, noise_gain, shrunk
+
+_SHIFTS = 8
+_EVIDENCE = 2.0
+"""In nats: what a subband's mixture must gain over noise alone."""
+_PROBE = 0.3
+"""The step, in standard deviations, by which a divergence is measured."""
+_VARIANCES = np.r_[0, 2.0 ** np.arange(-4, 24, 1.5)]
+_ENERGIES = 2.0 ** ((np.arange(120) + 0.5) / 4 - 4)
+_PRECISIONS = 2.0 ** (np.arange(16) - 7.5)
+_TOTALS = np.tile(1 + np.outer(_PRECISIONS, _VARIANCES), (len(_ENERGIES), 1))
+_COSTS = (np.log(_TOTALS) + np.repeat(_ENERGIES, len(_PRECISIONS))[:, None] / _TOTALS) / 2
+"""For each cell of energy and precision, minus the log likelihood of each variance."""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    mean: Array
+    variance: Array
+    freedom: float
+    """The divergence of the mean, which Stein's estimate of its risk needs."""
+
+
+class Multiscale:
+    """Learns from the first values that it sees. `lags` has the noise's correlation by axis."""
+
+    def __init__(self, depths: Scale, lags: Sequence[Array] = ()) -> None:
+        self._depths, self._lags = depths, lags
+        self._mixtures: dict[Scale, _Mixture | None] = {}
+        reach = 2 if np.count_nonzero(depths) == 1 else 1
+        self._reach = [reach * (depth > 0) for depth in depths]
+
+    def trial(self, values: Array, precision: Array) -> Posterior:
+        """At one shift of the transform."""
+        mean, variance = self._shifted(values, precision, 0)
+        root = np.sqrt(precision)
+        signs = np.random.default_rng(0).integers(2, size=values.shape, dtype=np.int8) * 2 - 1
+        step = np.divide(signs, root / _PROBE, out=np.zeros_like(root), where=root > 0)
+        moved = self._shifted(values + step, precision, 0)[0]
+        learned = sum(mixture is not None for mixture in self._mixtures.values())
+        freedom = np.vdot((moved - mean) * root, signs) / _PROBE + learned
+        return Posterior(mean, variance, float(freedom))
+
+    def averaged(self, values: Array, precision: Array) -> tuple[Array, Array]:
+        """The mean and the variance, averaged over shifts so that no block edges show."""
+        mean, variance = np.zeros((2, *values.shape), values.dtype)
+        for index in range(_SHIFTS):
+            part = self._shifted(values, precision, index)
+            mean += part[0]
+            variance += part[1]
+            if not any(self._mixtures.values()):
+                break
+        return mean / _SHIFTS, variance / _SHIFTS
+
+    def _shifted(self, values: Array, precision: Array, index: int) -> tuple[Array, Array]:
+        # A lattice, so that every level of every axis gets both pairings equally often.
+        steps = 73 * index, 27 * index + index // 2, 45 * index + index // 4
+        ranks = np.cumsum(np.array(self._depths) > 0) - 1
+        shifts = [steps[rank % 3] for rank in ranks]
+        result = shrunk(values, precision, self._depths, shifts, self._shrink)
+        return result or (np.zeros_like(values), np.zeros_like(values))
+
+    def _shrink(self, scale: Scale, x: Array, w: Array) -> tuple[Array, Array] | None:
+        if self._mixtures.get(scale, True) is None:
+            return None
+        gains = (
+            noise_gain(lags, level, is_detail=level < depth)
+            for lags, level, depth in zip(self._lags, scale, self._depths, strict=False)
+        )
+        w = w / math.prod(gains)
+        unit = float(w.mean()) + 1e-30
+        relative = w / unit
+        total = np.maximum(self._around(relative), 1e-6)
+        energy = self._around(relative * w * x * x) / total
+        typical = np.maximum(self._around(relative * relative) / total, 1e-6)
+        cells = _bin(4 * np.log2(np.maximum(energy, 1e-3)) + 16, _ENERGIES) * len(_PRECISIONS)
+        cells += _bin(np.log2(typical) + 8, _PRECISIONS)
+        if scale not in self._mixtures:
+            seen = w > 0
+            looks = max(float((total / typical)[seen].sum()) / max(seen.sum(), 1), 1.0)
+            self._mixtures[scale] = _Mixture.learned(cells[seen], looks)
+        if (mixture := self._mixtures[scale]) is None:
+            return None
+        prior = mixture.ratios.take(cells) / (typical * unit)
+        variance = prior / (1 + prior * w)
+        return variance * w * x, variance
+
+    def _around(self, values: Array) -> Array:
+        for axis, reach in enumerate(self._reach):
+            own, values = values, values.copy() if reach else values
+            for step in range(1, reach + 1):
+                early, late = along(axis, slice(-step)), along(axis, slice(step, None))
+                values[early] += own[late]
+                values[late] += own[early]
+        return values
+
+
+@dataclass(frozen=True)
+class _Mixture:
+    ratios: Array
+    """For each cell, the signal-to-noise ratio that gives the posterior mean gain."""
+
+    @classmethod
+    def learned(cls, cells: Array, looks: float) -> _Mixture | None:
+        """By EM, from neighbourhoods that each hold as much as `looks` coefficients."""
+        counts = np.bincount(cells, minlength=len(_COSTS)) / looks
+        costs, counts = looks * _COSTS[counts > 0], counts[counts > 0]
+        costs -= costs.min(1, keepdims=True)
+        likelihood = np.exp(-costs.clip(max=200))
+        shares = np.full(len(_VARIANCES), 1 / len(_VARIANCES))
+        for _ in range(40):
+            shares *= (counts / (likelihood @ shares + 1e-300)) @ likelihood
+            shares[0] += 1
+            shares /= shares.sum()
+        if counts @ (np.log(likelihood @ shares + 1e-300) + costs[:, 0]) < _EVIDENCE:
+            return None
+        costs = looks * (_COSTS - _COSTS.min(1, keepdims=True))
+        posterior = np.exp(-costs.clip(max=200)) * (shares + 1e-12)
+        missed = np.vecdot(posterior, 1 / _TOTALS) / posterior.sum(1)
+        return cls(np.maximum(1 / missed - 1, 0).astype(np.float32))
+
+
+def _bin(position: Array, grid: Array) -> Array:
+    return position.clip(0, len(grid) - 1).astype(np.int16)

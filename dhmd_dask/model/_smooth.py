@@ -1,0 +1,96 @@
+"""Priors that each component learns along the axes of its side.
+
+Message passing shows a side each component in normal noise of known precision, so a prior is any
+function from those two arrays to a `Posterior`. Stein's estimate of the risk weighs the priors in
+`_PRIORS` against the white one.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.model._multiscale import Multiscale, Posterior
+from dhmd_dask.model._order import neighbour_products, order_scores
+from dhmd_dask.model._state import Lines
+from dhmd_dask.model._stationary import stationary
+
+_ORDERED = 3.5
+"""In standard errors. A false alarm costs only time."""
+_MARGIN = 8.0
+"""In noise variances: what the priors must gain over the white one."""
+_DEEPEST, _STEPS, _LEAST_WHITE = 9, 8, 0.01
+_PLAIN = 1e8
+"""A component of this signal-to-noise ratio is beyond the priors' single precision."""
+
+
+def sparse(values: Array, precision: Array, axes: tuple[int, ...]) -> Posterior:
+    """For lines, edges and clusters."""
+    depths = (min(int(np.log2(n)), _DEEPEST) * (a in axes) for a, n in enumerate(values.shape))
+    prior = Multiscale(tuple(depths))
+    freedom = prior.trial(values, precision).freedom
+    return Posterior(*prior.averaged(values, precision), freedom)
+
+
+_PRIORS: list[Callable[[Array, Array, tuple[int, ...]], Posterior]] = [stationary, sparse]
+
+
+def smoothed(
+    lines: Lines, free: slice, shape: tuple[int, ...], allowed: Array, *, has_offset: bool
+) -> Lines:
+    """From the posterior under white priors. `allowed` says along which axes order may count."""
+    basis, core = lines.spread.basis, lines.spread.core
+    if not (allowed.any() and core.size):
+        return lines
+    mean = lines.mean[:, free] @ np.linalg.inv(basis[free]).T
+    prior = np.outer(1 / lines.scale, np.arange(core.shape[1]) >= has_offset)
+    gain = (1 - core * prior).clip(1e-6) * (lines.count > 0)[:, None]
+    precision = np.divide(gain, core, out=np.zeros(core.shape), where=core > 0)
+    values = mean / np.maximum(gain, 1e-6)
+    scores = order_scores(neighbour_products(values, precision, shape))
+    if not (ordered := (scores > _ORDERED) & allowed[:, None]).any():
+        return lines
+    change, core = np.zeros(mean.shape), core.astype(float)
+    for k in np.flatnonzero(ordered.any(0)):
+        white = Posterior(mean[:, k], core[:, k], float(gain[:, k].sum()))
+        axes = tuple(np.flatnonzero(ordered[:, k]).tolist())
+        best, core[:, k] = _blended(values[:, k], precision[:, k], white, shape, axes)
+        change[:, k] = best - mean[:, k]
+    spread = replace(lines.spread, core=core)
+    return replace(lines, mean=lines.mean + change @ basis.T, spread=spread)
+
+
+def _blended(
+    values: Array, precision: Array, white: Posterior, shape: tuple[int, ...], axes: tuple[int, ...]
+) -> tuple[Array, Array]:
+    centre, unit = (
+        np.average(values, weights=precision),
+        np.median(precision[precision > 0]) ** -0.5,
+    )
+    scaled = (values - centre) * (precision > 0) / unit
+    if np.mean(scaled**2) > _PLAIN:
+        return white.mean, white.variance
+    given = [a.reshape(shape).astype(np.float32) for a in (scaled, precision * unit**2)]
+    parts = [prior(given[0], given[1], axes) for prior in _PRIORS]
+    means = np.array([white.mean, *(centre + unit * p.mean.ravel().astype(float) for p in parts)])
+    variances = np.array([white.variance, *(unit**2 * p.variance.ravel() for p in parts)])
+    freedom = np.array([white.freedom, *(p.freedom + 1 for p in parts)])
+    misses, weights = (means - values) * np.sqrt(precision), _simplex(len(means))
+    risk = np.vecdot(weights @ (misses @ misses.T), weights) + 2 * weights @ freedom
+    risk[-1] -= _MARGIN
+    best = weights[np.argmin(np.nan_to_num(risk, nan=np.inf))]
+    if best[0] == 1:
+        return white.mean, white.variance
+    # A component that vanished would leave the other side's equations singular.
+    best = best * (1 - _LEAST_WHITE) + _LEAST_WHITE * weights[-1]
+    return best @ means, best @ variances
+
+
+@cache
+def _simplex(size: int) -> Array:
+    """Weights that sum to 1, on a grid. The last puts all on the first."""
+    grid = itertools.product(range(_STEPS + 1), repeat=size)
+    return np.array([point for point in grid if sum(point) == _STEPS]) / _STEPS

@@ -1,0 +1,165 @@
+"""The posterior of a whole band: its rows under their priors, and the local signal in the rest."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dhmd_dask.arrays import Array
+from dhmd_dask.model import Lines, Local, Model, Patch, Spread, local_signal, smoothed
+from dhmd_dask.posterior._entries import Entries
+from dhmd_dask.posterior._ordering import Ordering
+from dhmd_dask.solve import Band, Slab, SolvedRows
+
+Box = tuple[slice, ...]
+
+_BOX_ENTRIES = 2**21
+_WIDEST_RANGE = 1e3
+"""Lines whose precision is further than this from the usual are taken to be in other units."""
+
+
+def margin(n_axes: int) -> int:
+    """How far a piece reaches into its neighbours, so that its border does not show."""
+    return 32 if n_axes < 3 else 8
+
+
+@dataclass(frozen=True)
+class Estimate:
+    model: Model
+    band: Band
+    rows: Lines
+    log_noise: Array
+    """Of each row's typical noise variance."""
+    row_weight: Array
+    entry_weight: Array | None
+    """With `row_weight` and the model's column precision, the factors of each entry's precision."""
+    outliers: tuple[Array, Array]
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        band: Band,
+        slabs: Iterable[tuple[slice, Slab, SolvedRows]],
+        ordering: Ordering | None,
+    ) -> Estimate:
+        parts, weight = [], None
+        for rows, slab, solved in slabs:
+            lines, flagged, weights = solved.lines, solved.outliers, solved.weights
+            mean = Entries(model, slab, solved).scores
+            own = lines.noise, lines.scale, lines.count, solved.log_noise
+            row = solved.precision * weights.usual
+            parts.append(
+                (mean, lines.spread.core, *own, row, flagged.row + rows.start, flagged.column)
+            )
+            if weights.entry is not None:
+                weight = np.ones(band.values.shape, np.float32) if weight is None else weight
+                usual = weights.usual[:, None].astype(weights.dtype)
+                np.divide(weights.entry, usual, out=weight[rows], where=weights.entry > 0)
+        mean, core, noise, scale, count, log_noise, row, *outliers = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        lines = Lines(mean, Spread(lines.spread.basis, core), noise, scale, count)
+        if ordering is not None:
+            allowed, has_offset = ordering.smooth[: len(band.row_shape)], model.offset == "row"
+            lines = smoothed(
+                lines, model.free("row"), band.row_shape, allowed, has_offset=has_offset
+            )
+        return cls(model, band, lines, log_noise, row, weight, (outliers[0], outliers[1]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.band.row_shape + self.band.column_shape
+
+    def boxes(self) -> Iterator[Piece]:
+        counts, reach = [1] * len(self.shape), margin(len(self.shape))
+        while math.prod(sizes := np.divide(self.shape, counts)) > _BOX_ENTRIES:
+            counts[int(np.argmax(sizes))] += 1
+        edges = [n * np.arange(c + 1) // c for n, c in zip(self.shape, counts, strict=True)]
+        for own in itertools.product(*(itertools.pairwise(each.tolist()) for each in edges)):
+            yield Piece(
+                self,
+                tuple(slice(max(start - reach, 0), stop + reach) for start, stop in own),
+                tuple(slice(*each) for each in own),
+            )
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A box of a band with its margins. Its arrays keep the band's axes."""
+
+    estimate: Estimate
+    whole: Box
+    own: Box
+
+    @property
+    def inner(self) -> Box:
+        """Where `own` lies in `whole`."""
+        pairs = zip(self.own, self.whole, strict=True)
+        return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)
+
+    def of(self, matrix: Array) -> Array:
+        """This box of a matrix that broadcasts against the band."""
+        band, shape, box = self.estimate.band, [], []
+        parts = iter(self.whole)
+        for size, side in zip(matrix.shape, (band.row_shape, band.column_shape), strict=True):
+            shape += side if size > 1 else [1] * len(side)
+            box += [
+                part if size > 1 else slice(None) for part in itertools.islice(parts, len(side))
+            ]
+        return matrix.reshape(shape)[tuple(box)]
+
+    def flat(self, side: int) -> Array:
+        """The box's rows (0) or columns (1) in the band."""
+        lines = np.arange(self.estimate.band.values.shape[side])
+        return self.of(np.expand_dims(lines, 1 - side)).ravel()
+
+    def precision(self) -> tuple[Array, Array]:
+        """Each entry's precision as the fit has it, and the unit that brings that near 1."""
+        estimate, unit, precision = self.estimate, np.ones(()), np.ones((), np.float32)
+        for factor in estimate.row_weight[:, None], estimate.model.column_precision[None]:
+            usual = np.median(factor)
+            relative = (self.of(factor) / usual).clip(1 / _WIDEST_RANGE, _WIDEST_RANGE)
+            side = np.sqrt(relative / self.of(factor))
+            unit = unit * (side.flat[0] if np.ptp(side) < 1e-9 * side.flat[0] else side)
+            precision = precision * relative.astype(np.float32)
+        if estimate.entry_weight is not None:
+            precision *= self.of(estimate.entry_weight)
+        return precision, unit
+
+    def local(
+        self, low_rank: Array, ordering: Ordering, ceiling: float | None, share: Array | None
+    ) -> Local | None:
+        """In the data's units, for the whole box."""
+        band = self.estimate.band
+        precision, unit = self.precision()
+        residual = self.of(band.values) - self.of(low_rank)
+        with np.errstate(over="ignore"):
+            residual = (residual / unit.astype(residual.dtype)).astype(np.float32, copy=False)
+        residual.clip(-1e12, 1e12, out=residual)
+        if not (seen := self.of(band.observed())).all():
+            residual *= seen
+            precision = precision * seen
+        assert ordering.local is not None
+        stated = None if ceiling is None else lambda: self._stated(unit)
+        patch = Patch(
+            *(residual, precision, self._outlier(residual.shape), stated, ceiling or 1.0, share),
+            *(ordering.lags, ordering.local, len(band.row_shape)),
+        )
+        if (found := local_signal(patch)) is None:
+            return None
+        return replace(found, mean=found.mean * unit, variance=found.variance * unit**2)
+
+    def _stated(self, unit: Array) -> Array:
+        factors = map(self.of, self.estimate.band.ivar)
+        return np.asarray(math.prod(factors, start=unit**2), np.float32)
+
+    def _outlier(self, shape: tuple[int, ...]) -> Array:
+        band, (row, column) = self.estimate.band, self.estimate.outliers
+        place = np.unravel_index(row, band.row_shape) + np.unravel_index(column, band.column_shape)
+        within = np.array(place) - np.array([[part.start] for part in self.whole])
+        outlier = np.zeros(shape, bool)
+        outlier[tuple(within[:, ((within.T >= 0) & (shape > within.T)).all(1)])] = True
+        return outlier
