@@ -1,4 +1,4 @@
-"""The noise under local signal, from the finest detail, where signal is least."""
+"""The noise under local signal. Signal only adds variance, so the quietest view shows the noise."""
 
 from collections.abc import Sequence
 
@@ -15,23 +15,41 @@ _LOWER = 0.8
 _CAP, _PRIOR = 12.0, 20.0
 """No difference counts for more variances than the first. The second is worth so many."""
 _FEWEST = 100
+_LOUD, _MOST_LOUD, _ALIKE = 4.0, 1024, 0.5
 
 
-def floor_ratio(
+def detail_level(residual: Array, precision: Array, axis: int, lags: Array) -> float:
+    """The variance of fine detail along an axis, over 1 / precision."""
+    squares, seen = _differences(residual, precision, axis, lags, _ORDERS[1])
+    return _level(squares[seen])
+
+
+def floor_factors(
     residual: Array, precision: Array, axes: Sequence[int], lags: Sequence[Array], n_rows: int
-) -> Array:
-    """The noise variance over 1 / precision, as a row's factor times a column's."""
-    best: tuple[float, Array] = np.inf, np.ones((1, 1), np.float32)
+) -> list[Array]:
+    """Of the rows and of the columns. Their product is the noise variance over 1 / precision."""
+    least, best = np.inf, None
     for order in _ORDERS:
         views = [_differences(residual, precision, axis, lags[axis], order) for axis in axes]
-        levels = [(_level(squares[seen]), squares, seen) for squares, seen in views]
-        level, squares, seen = min(levels, key=lambda view: view[0])
-        if not level < _LOWER * best[0]:
+        levels = [_level(squares[seen]) for squares, seen in views]
+        if not min(levels, default=np.inf) < _LOWER * least:
             break
-        best = level, _product(squares.reshape(n_rows, -1), seen.reshape(n_rows, -1), level)
-    return np.minimum(np.broadcast_to(best[1], (n_rows, residual.size // n_rows)), 1.1).reshape(
-        residual.shape
-    )
+        least, best = min(levels), views[int(np.argmin(levels))]
+    if best is None:
+        return [np.ones(size, np.float32) for size in (n_rows, residual.size // n_rows)]
+    return _product(best[0].reshape(n_rows, -1), best[1].reshape(n_rows, -1), least)
+
+
+def shared_loudness(residual: Array, precision: Array, level: Array) -> Array:
+    """Which rows are far louder than the usual, and much like another such row. That is no noise."""
+    loud = np.argsort(-level)[: min(np.count_nonzero(level > _LOUD), _MOST_LOUD)]
+    signs = np.sign(residual[loud]) * (precision[loud] > 0)
+    agreement, count = signs @ signs.T, np.abs(signs) @ np.abs(signs).T
+    np.fill_diagonal(agreement, 0)
+    chance = 2 * np.log(len(loud) ** 2 + 1) + 8
+    shared = np.zeros(len(level), bool)
+    shared[loud] = (agreement**2 > count * np.maximum(chance, _ALIKE**2 * count)).any(1)
+    return shared
 
 
 def _differences(
@@ -42,7 +60,11 @@ def _differences(
     with np.errstate(divide="ignore", over="ignore"):
         variance = convolve1d(1 / precision, taps**2, axis, mode="constant", cval=np.inf)
     squares = convolve1d(residual, taps, axis) ** 2 / (variance * filter_gain(lags, taps))
-    return squares, np.isfinite(variance)
+    seen = np.isfinite(variance)
+    if (n := residual.shape[axis]) > order:  # The ends take the nearest whole difference.
+        for array in (np.moveaxis(each, axis, 0) for each in (squares, seen)):
+            array[: order // 2], array[n - order // 2 :] = array[order // 2], array[-1 - order // 2]
+    return squares, seen
 
 
 def _level(squares: Array) -> float:
@@ -52,7 +74,7 @@ def _level(squares: Array) -> float:
     return float(np.minimum(some, _CAP * 2.2 * np.median(some)).mean()) + 1e-9
 
 
-def _product(squares: Array, seen: Array, level: float) -> Array:
+def _product(squares: Array, seen: Array, level: float) -> list[Array]:
     """A line far under the others is not pulled up to them, since the prior is on logarithms."""
     factors = [np.ones((len(squares), 1), np.float32), np.full((1, squares.shape[1]), level, "f4")]
     counts = [seen.sum(axis, keepdims=True, dtype=np.float32) for axis in (1, 0)]
@@ -64,4 +86,4 @@ def _product(squares: Array, seen: Array, level: float) -> Array:
         # Overlapping differences tell half as much as independent ones.
         weight = _PRIOR / np.maximum(logs**2 * count / 36, 1)
         factors[side] = usual * np.exp(logs * count / (count + weight))
-    return np.asarray(factors[0] * factors[1])
+    return [factor.ravel() for factor in factors]

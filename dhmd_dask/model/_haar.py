@@ -6,6 +6,7 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 
+type Box = tuple[slice, ...]
 type Scale = tuple[int, ...]
 """A subband's level along each axis. The level that equals the depth holds the means."""
 type Shrink = Callable[[Scale, Array, Array], tuple[Array, Array] | None]
@@ -54,6 +55,16 @@ def noise_gain(lags: Array, level: int, *, is_detail: bool) -> float:
 def filter_gain(lags: Array, taps: Array) -> float:
     own = np.correlate(taps, taps, "full")[len(taps) :][: len(lags)]
     return float(max(1 + 2 * own @ lags[: len(own)] / (taps @ taps), 0.01))
+
+
+def noise_spectrum(lags: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    """The variance of each DCT coefficient of noise with these correlations by axis."""
+    spectrum = np.ones((), np.float32)
+    for own, index, n in zip(lags, np.indices(shape, sparse=True), shape, strict=False):
+        if own.any():
+            series = np.polynomial.chebyshev.chebval(np.cos(np.pi * index / n), np.r_[1, 2 * own])
+            spectrum = spectrum * series.clip(0.01).astype(np.float32)
+    return spectrum
 
 
 def along(axis: int, part: slice) -> tuple[slice, ...]:

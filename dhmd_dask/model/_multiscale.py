@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.fft
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.model._haar import Scale, along, noise_gain, shrunk
+from dhmd_dask.model._haar import Scale, along, noise_gain, noise_spectrum, shrunk
 
 _SHIFTS = 8
 _EVIDENCE = 2.0
@@ -31,7 +32,7 @@ class Posterior:
     mean: Array
     variance: Array
     freedom: float
-    """The divergence of the mean, which Stein's estimate of its risk needs."""
+    """Its covariance with the noise, in variances, which Stein's estimate of its risk needs."""
 
 
 class Multiscale:
@@ -48,6 +49,8 @@ class Multiscale:
         mean, variance = self._shifted(values, precision, 0)
         root = np.sqrt(precision)
         signs = np.random.default_rng(0).integers(2, size=values.shape, dtype=np.int8) * 2 - 1
+        if (colour := noise_spectrum(self._lags, values.shape)).ndim:
+            signs = scipy.fft.idctn(signs * np.sqrt(colour), norm="ortho")
         step = np.divide(signs, root / _PROBE, out=np.zeros_like(root), where=root > 0)
         moved = self._shifted(values + step, precision, 0)[0]
         learned = sum(mixture is not None for mixture in self._mixtures.values())

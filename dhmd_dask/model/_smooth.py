@@ -6,7 +6,7 @@ function from those two arrays to a `Posterior`. Stein's estimate of the risk we
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -18,6 +18,9 @@ from dhmd_dask.model._order import neighbour_products, order_scores
 from dhmd_dask.model._state import Lines
 from dhmd_dask.model._stationary import stationary
 
+type Lags = Sequence[Array]
+"""The noise's correlation along each axis."""
+
 _ORDERED = 3.5
 """In standard errors. A false alarm costs only time."""
 _MARGIN = 8.0
@@ -27,19 +30,25 @@ _PLAIN = 1e8
 """A component of this signal-to-noise ratio is beyond the priors' single precision."""
 
 
-def sparse(values: Array, precision: Array, axes: tuple[int, ...]) -> Posterior:
+def sparse(values: Array, precision: Array, axes: tuple[int, ...], lags: Lags) -> Posterior:
     """For lines, edges and clusters."""
     depths = (min(int(np.log2(n)), _DEEPEST) * (a in axes) for a, n in enumerate(values.shape))
-    prior = Multiscale(tuple(depths))
+    prior = Multiscale(tuple(depths), lags)
     freedom = prior.trial(values, precision).freedom
     return Posterior(*prior.averaged(values, precision), freedom)
 
 
-_PRIORS: list[Callable[[Array, Array, tuple[int, ...]], Posterior]] = [stationary, sparse]
+_PRIORS: list[Callable[[Array, Array, tuple[int, ...], Lags], Posterior]] = [stationary, sparse]
 
 
 def smoothed(
-    lines: Lines, free: slice, shape: tuple[int, ...], allowed: Array, *, has_offset: bool
+    lines: Lines,
+    free: slice,
+    shape: tuple[int, ...],
+    allowed: Array,
+    lags: Lags,
+    *,
+    has_offset: bool,
 ) -> Lines:
     """From the posterior under white priors. `allowed` says along which axes order may count."""
     basis, core = lines.spread.basis, lines.spread.core
@@ -57,14 +66,19 @@ def smoothed(
     for k in np.flatnonzero(ordered.any(0)):
         white = Posterior(mean[:, k], core[:, k], float(gain[:, k].sum()))
         axes = tuple(np.flatnonzero(ordered[:, k]).tolist())
-        best, core[:, k] = _blended(values[:, k], precision[:, k], white, shape, axes)
+        best, core[:, k] = _blended(values[:, k], precision[:, k], white, shape, axes, lags)
         change[:, k] = best - mean[:, k]
     spread = replace(lines.spread, core=core)
     return replace(lines, mean=lines.mean + change @ basis.T, spread=spread)
 
 
 def _blended(
-    values: Array, precision: Array, white: Posterior, shape: tuple[int, ...], axes: tuple[int, ...]
+    values: Array,
+    precision: Array,
+    white: Posterior,
+    shape: tuple[int, ...],
+    axes: tuple[int, ...],
+    lags: Lags,
 ) -> tuple[Array, Array]:
     centre, unit = (
         np.average(values, weights=precision),
@@ -74,7 +88,7 @@ def _blended(
     if np.mean(scaled**2) > _PLAIN:
         return white.mean, white.variance
     given = [a.reshape(shape).astype(np.float32) for a in (scaled, precision * unit**2)]
-    parts = [prior(given[0], given[1], axes) for prior in _PRIORS]
+    parts = [prior(given[0], given[1], axes, lags) for prior in _PRIORS]
     means = np.array([white.mean, *(centre + unit * p.mean.ravel().astype(float) for p in parts)])
     variances = np.array([white.variance, *(unit**2 * p.variance.ravel() for p in parts)])
     freedom = np.array([white.freedom, *(p.freedom + 1 for p in parts)])

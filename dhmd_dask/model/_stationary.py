@@ -1,5 +1,6 @@
 """A stationary prior whose spectrum is learned: one that falls, with any clear peaks."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.ndimage import uniform_filter
 from scipy.optimize import isotonic_regression
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.model._haar import noise_spectrum
 from dhmd_dask.model._multiscale import Posterior
 
 _ROUNDS, _DAMPING = 6, 0.7
@@ -16,7 +18,9 @@ _NARROWEST, _GROWTH = 4, 1.35
 _PEAK = 3
 
 
-def stationary(values: Array, precision: Array, axes: tuple[int, ...]) -> Posterior:
+def stationary(
+    values: Array, precision: Array, axes: tuple[int, ...], lags: Sequence[Array]
+) -> Posterior:
     """Expectation propagation makes the uneven noise look white to a prior on the DCT."""
     given = tuple(map(slice, values.shape))
     padding = [
@@ -24,6 +28,7 @@ def stationary(values: Array, precision: Array, axes: tuple[int, ...]) -> Poster
         for axis, n in enumerate(values.shape)
     ]
     values, precision = np.pad(values, padding), np.pad(precision, padding)
+    colour = noise_spectrum([own * (a in axes) for a, own in enumerate(lags)], values.shape)
     bins, counts = _frequency_bins(values.shape, axes)
     mean, variance = np.zeros_like(values), float(np.average(values**2, weights=precision)) + 1e-9
     for step in (1.0, *[_DAMPING] * (_ROUNDS - 1)):
@@ -33,7 +38,7 @@ def stationary(values: Array, precision: Array, axes: tuple[int, ...]) -> Poster
         coefficients = scipy.fft.dctn(
             mean + trust / usual * (values - mean), axes=axes, norm="ortho"
         )
-        power, learned = _spectrum(coefficients**2 / noise, bins, counts, axes)
+        power, learned = _spectrum(coefficients**2 / (noise * colour), bins, counts, axes)
         gain = (1 - 1 / power).clip(1e-6, 1 - 1e-6)
         smooth = scipy.fft.idctn(
             (gain - gain.mean()) * coefficients, axes=axes, norm="ortho", overwrite_x=True
@@ -43,7 +48,9 @@ def stationary(values: Array, precision: Array, axes: tuple[int, ...]) -> Poster
         variance *= (noise * share / (1 - share) / variance) ** step
     missed = 1 / (1 + precision * variance)
     mean += (1 - missed) * (values - mean)
-    return Posterior(mean[given], variance * missed[given], float((1 - missed).sum() + learned))
+    widening = float(np.mean(gain * colour)) / share
+    freedom = float((1 - missed).sum()) * widening + learned
+    return Posterior(mean[given], variance * missed[given], freedom)
 
 
 def _spectrum(power: Array, bins: Array, counts: Array, axes: tuple[int, ...]) -> tuple[Array, int]:

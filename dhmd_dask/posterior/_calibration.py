@@ -6,6 +6,7 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.model import Histogram, Levels, Model, Side
+from dhmd_dask.posterior._modes import strengths
 from dhmd_dask.solve import Fit
 
 _CLEAN_SHARE = 0.15
@@ -15,6 +16,7 @@ _FEWEST_FOR_A_TREND = 6
 _SLOWEST_FALL = 1.5
 _DEAD_BAND = 1.03
 _LOW_RANK = 0.35
+_NEAR_THE_EDGE = 4.0
 _MISSTATED = 1.2
 
 
@@ -101,4 +103,5 @@ def _tail_is_noise(fit: Fit) -> bool:
     """Components that crowd the edge, or fill the space, go on below it."""
     model = fit.model
     short = min(model.shape)
-    return fit.complete and model.rank <= _LOW_RANK * short and not model.tail
+    crowded = np.count_nonzero(strengths(model, np.eye(model.rank)) < _NEAR_THE_EDGE) > 1
+    return fit.complete and model.rank <= _LOW_RANK * short and not (model.tail or crowded)

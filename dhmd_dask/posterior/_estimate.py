@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.model import Lines, Local, Model, Patch, Spread, local_signal, smoothed
 from dhmd_dask.posterior._entries import Entries
 from dhmd_dask.posterior._ordering import Ordering
-from dhmd_dask.solve import Band, Slab, SolvedRows
+from dhmd_dask.solve import Band, Slab, SolvedRows, usable_share
 
 Box = tuple[slice, ...]
 
@@ -61,17 +62,34 @@ class Estimate:
         mean, core, noise, scale, count, log_noise, row, *outliers = map(
             np.concatenate, zip(*parts, strict=True)
         )
+        prior = np.outer(1 / scale, np.arange(core.shape[1]) >= (model.offset == "row"))
+        if weight is not None and (gaps := np.flatnonzero(count < model.shape[1])).size:
+            data = np.maximum(1 / core[gaps] - prior[gaps], 0)
+            ratio, fill = data / (prior[gaps] + 1e-12 * data + 1e-300), count[gaps] / model.shape[1]
+            core[gaps] = 1 / (prior[gaps] + data * usable_share(ratio, count[gaps], fill)[:, None])
         lines = Lines(mean, Spread(lines.spread.basis, core), noise, scale, count)
         if ordering is not None:
             allowed, has_offset = ordering.smooth[: len(band.row_shape)], model.offset == "row"
             lines = smoothed(
-                lines, model.free("row"), band.row_shape, allowed, has_offset=has_offset
+                lines,
+                model.free("row"),
+                band.row_shape,
+                allowed,
+                ordering.lags[: len(allowed)],
+                has_offset=has_offset,
             )
         return cls(model, band, lines, log_noise, row, weight, (outliers[0], outliers[1]))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.band.row_shape + self.band.column_shape
+
+    @cached_property
+    def levels(self) -> list[Array]:
+        """Each row's and each column's noise level, over the median of its side."""
+        sides = self.rows, self.model.columns
+        levels = [np.where(side.count > 0, side.noise, 0) for side in sides]
+        return [level / np.median(level[level > 0]) if level.any() else level for level in levels]
 
     def boxes(self) -> Iterator[Piece]:
         counts, reach = [1] * len(self.shape), margin(len(self.shape))
@@ -102,7 +120,9 @@ class Piece:
 
     def of(self, matrix: Array) -> Array:
         """This box of a matrix that broadcasts against the band."""
-        band, shape, box = self.estimate.band, [], []
+        band = self.estimate.band
+        shape: list[int] = []
+        box: list[slice] = []
         parts = iter(self.whole)
         for size, side in zip(matrix.shape, (band.row_shape, band.column_shape), strict=True):
             shape += side if size > 1 else [1] * len(side)
@@ -133,7 +153,7 @@ class Piece:
         self, low_rank: Array, ordering: Ordering, ceiling: float | None, share: Array | None
     ) -> Local | None:
         """In the data's units, for the whole box."""
-        band = self.estimate.band
+        estimate, band = self.estimate, self.estimate.band
         precision, unit = self.precision()
         residual = self.of(band.values) - self.of(low_rank)
         with np.errstate(over="ignore"):
@@ -144,9 +164,10 @@ class Piece:
             precision = precision * seen
         assert ordering.local is not None
         stated = None if ceiling is None else lambda: self._stated(unit)
+        levels = [level[self.flat(side)] for side, level in enumerate(estimate.levels)]
         patch = Patch(
-            *(residual, precision, self._outlier(residual.shape), stated, ceiling or 1.0, share),
-            *(ordering.lags, ordering.local, len(band.row_shape)),
+            *(residual, precision, self.outlier, stated, ceiling or 1.0, share),
+            *(ordering.lags, ordering.local, ordering.is_white, levels, estimate.model.slots),
         )
         if (found := local_signal(patch)) is None:
             return None
@@ -156,7 +177,9 @@ class Piece:
         factors = map(self.of, self.estimate.band.ivar)
         return np.asarray(math.prod(factors, start=unit**2), np.float32)
 
-    def _outlier(self, shape: tuple[int, ...]) -> Array:
+    @cached_property
+    def outlier(self) -> Array:
+        shape = self.of(self.estimate.band.values).shape
         band, (row, column) = self.estimate.band, self.estimate.outliers
         place = np.unravel_index(row, band.row_shape) + np.unravel_index(column, band.column_shape)
         within = np.array(place) - np.array([[part.start] for part in self.whole])

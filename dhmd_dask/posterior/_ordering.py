@@ -41,6 +41,7 @@ class Ordering:
     local: Array | None
     """None if there is to be no local term at all."""
     lags: list[Array]
+    is_white: bool
 
     @classmethod
     def of(
@@ -50,14 +51,22 @@ class Ordering:
         lags = [each for noise, axes in sides for each in noise.along(len(axes))]
         free = np.array([axis and not noise.is_given for noise, axes in sides for axis in axes])
         white = np.array([np.abs(each).max() < _NEARLY_WHITE for each in lags])
-        return cls(free & white & smooth, free if local else None, lags)
+        is_white = bool(white.all()) and not any(noise.is_given for noise, _ in sides)
+        return cls(free & smooth, free if local else None, lags, is_white)
 
 
 def with_smooth_columns(fit: Fit, ordering: Ordering, shape: tuple[int, ...]) -> Fit:
     """The rows follow when they are next solved."""
     model, allowed = fit.model, ordering.smooth[-len(shape) :]
     has_offset = model.offset == "column"
-    columns = smoothed(model.columns, model.free("column"), shape, allowed, has_offset=has_offset)
+    columns = smoothed(
+        model.columns,
+        model.free("column"),
+        shape,
+        allowed,
+        ordering.lags[-len(shape) :],
+        has_offset=has_offset,
+    )
     return replace(fit, model=replace(model, columns=columns, scores=None))
 
 

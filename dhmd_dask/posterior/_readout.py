@@ -221,7 +221,7 @@ class Readout:
         if local is not None:
             variance *= (missed := (1 - local.leverage) ** 2)
             tail = np.maximum(tail * missed, local.variance)
-        return _bounded(variance + tail, scatter, seen)
+        return _bounded(variance + tail, scatter, seen & ~piece.outlier)
 
     def _variance_factors(self, rows: Lines) -> tuple[Array, Array]:
         """Row, column and joint terms, as one product."""

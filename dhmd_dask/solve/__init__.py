@@ -1,6 +1,6 @@
 """The estimator. It knows nothing of storage, and asks a `Matrix` for passes over its rows."""
 
-from dhmd_dask.solve._axes import covariance_level
+from dhmd_dask.solve._axes import covariance_level, usable_share
 from dhmd_dask.solve._band import Band
 from dhmd_dask.solve._design import Design
 from dhmd_dask.solve._fit import Fit
@@ -31,4 +31,5 @@ __all__ = [
     "sketched",
     "solve_rows",
     "summarise",
+    "usable_share",
 ]
