@@ -13,7 +13,7 @@ from dhmd_dask.api.options import Options
 from dhmd_dask.api.ordering import ordering
 from dhmd_dask.api.problem import Problem
 from dhmd_dask.arrays import Array
-from dhmd_dask.model import Model, Side
+from dhmd_dask.model import Model, Side, box_around, drifting_axis
 from dhmd_dask.noise import Covariance, Scaled
 from dhmd_dask.posterior import (
     Learned,
@@ -26,6 +26,7 @@ from dhmd_dask.posterior import (
     with_tail,
 )
 
+_DRIFT_ENTRIES = 2**20
 _MISFIT = 0.02
 """The least by which an estimated correlation is doubted when the rank is judged."""
 
@@ -60,6 +61,10 @@ def fitted(problem: Problem, options: Options, progress: engine.Progress | None)
         problem = Normalized.of_problem(problem, progress)
     passes = engine.Passes(problem.bands, progress, reads)
     fit = passes.fit(settings := _with_covariances(settings, problem))
+    if (axis := _found_drift(problem, fit, passes)) is not None:
+        problem = replace(problem, drift_axis=axis)
+        passes = engine.Passes(problem.bands, progress, passes.count)
+        fit = passes.fit(settings)
     if found := _found_covariances(problem, fit, passes):
         correlated = replace(problem, covariances={**problem.covariances, **found})
         again = engine.Passes(correlated.bands, progress, passes.count)
@@ -112,12 +117,33 @@ def _with_covariances(settings: solve.Settings, problem: Problem) -> solve.Setti
     return replace(settings, row_covariance=rows, column_covariance=columns)
 
 
+def _found_drift(problem: Problem, fit: solve.Fit, passes: engine.Passes) -> int | None:
+    """Noise that no levels describe leaves heavy tails, so only then is it looked for."""
+    model = fit.model
+    if problem.stated or problem.covariances or model.likelihood.follows_signal:
+        return None
+    if not model.heavy_tailed:
+        return None
+    columns = np.median(model.column_precision[model.columns.count > 0])
+    noise = model.histograms.variance.quantile(0.5) / columns
+    return passes.on_one_band(_drift_of_band, noise, "noise")
+
+
+def _drift_of_band(noise: float, band: solve.Band) -> int | None:
+    shape = band.row_shape + band.column_shape
+    seen = np.broadcast_to(band.observed(), band.values.shape).reshape(shape)
+    part = box_around(np.array(shape) // 2, shape, _DRIFT_ENTRIES)
+    return drifting_axis(band.values.reshape(shape)[part], seen[part], len(band.row_shape), noise)
+
+
 def _found_covariances(
     problem: Problem, fit: solve.Fit, passes: engine.Passes
 ) -> dict[engine.Axes, Covariance]:
     """A covariance for each side of one axis whose correlation the fit saw, and can use exactly."""
     model, plan = fit.model, problem.plan
     found: dict[engine.Axes, Covariance] = {}
+    if model.correlation_is != "noise":
+        return found
     sides = (plan.row_axes, model.row_population), (plan.column_axes, model.column_population)
     for (axes, population), size in zip(sides, plan.matrix_shape, strict=True):
         if not (model.separable and len(axes) == 1 and population.correlation.clear):

@@ -41,6 +41,7 @@ class Normalized(Problem):
     @cached_property
     def bands(self) -> engine.Bands:
         has_noise = self.stated or self.layout.sample_axes in self.covariances
+        has_noise |= self.drift_axis is not None
         cutter = _ScalingCutter(
             **_fields(self.unscaled.cutter), held_scale=self.held_scale, scales_noise=has_noise
         )

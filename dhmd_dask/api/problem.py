@@ -46,6 +46,8 @@ class Problem:
     """Whether the size of the noise is stated, and not only its pattern along one side."""
     model_dims: tuple[Hashable, ...] | None = None
     """For new samples, the feature dimensions in the order that the model has them."""
+    drift_axis: int | None = None
+    """As `Cutter` has it."""
 
     @classmethod
     def of(cls, data: Any, inputs: Inputs, fitted: xr.DataArray | None = None) -> Problem:
@@ -104,7 +106,7 @@ class Problem:
         noise = [(kind, source) for kind, source in noise if source is not None]
         label = "the data" if layout.name is None else f"variable {layout.name!r}"
         kinds, rows = tuple(kind for kind, _ in noise), self.correlated(self.plan.row_axes)
-        cutter = engine.Cutter(self.plan, kinds, layout.dims, label, rows)
+        cutter = engine.Cutter(self.plan, kinds, layout.dims, label, rows, self.drift_axis)
         return engine.Bands.of([survey.values, *(source for _, source in noise)], cutter)
 
 

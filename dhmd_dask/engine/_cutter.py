@@ -10,6 +10,7 @@ import numpy as np
 from dhmd_dask.arrays import Array, dense, float_type
 from dhmd_dask.engine._plan import Plan
 from dhmd_dask.errors import InputError
+from dhmd_dask.model import drifting_precision
 from dhmd_dask.noise import Covariance
 from dhmd_dask.solve import Band
 
@@ -26,6 +27,8 @@ class Cutter:
     label: str
     row_covariance: Covariance | None = None
     """If there is one, bands must be cut along the first row axis alone."""
+    drift_axis: int | None = None
+    """Of the band's axes, the one along which to follow noise of drifting size."""
     reach: int = 0
     """How far along each axis the blocks reach into their neighbours."""
 
@@ -54,6 +57,11 @@ class Cutter:
         row_shape, column_shape = (
             tuple(self._sizes(axes, index)) for axes in (plan.row_axes, plan.column_axes)
         )
+        if self.drift_axis is not None:
+            shape = row_shape + column_shape
+            observed = np.broadcast_to(seen, values.shape).reshape(shape)
+            precision = drifting_precision(values.reshape(shape), observed, self.drift_axis)
+            ivar.append(precision.reshape(values.shape))
         stride = max(math.prod(plan.grid) // max(_LAGGED, _LAGGED_ENTRIES // plan.band_entries), 1)
         covariance = self.row_covariance
         return Band(
@@ -67,7 +75,7 @@ class Cutter:
         """A band-shaped result in the input's axes."""
         order = self.plan.row_axes + self.plan.column_axes
         block = matrix.reshape(self._sizes(order, index))[self._own(order, index)]
-        return block.transpose(np.argsort(order))
+        return block.transpose(np.argsort(order).tolist())
 
     def per_row(self, table: Array, index: tuple[int, ...]) -> Array:
         """One row of results for each row, with the row axes first."""

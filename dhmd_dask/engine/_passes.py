@@ -74,6 +74,14 @@ class Passes:
         table = self._run(bands.table(results, readout.table_width), results, "components")
         return Table(table.reshape(-1, readout.table_width))
 
+    def on_one_band[T](self, function: Callable[[Any, Band], T], argument: Any, name: str) -> T:
+        """That in the middle of the store."""
+        middle = tuple(count // 2 for count in self._bands.plan.grid)
+        result: T = self._run(
+            self._bands.map(function, argument, name).blocks[middle], None, name
+        ).item()
+        return result
+
     def _start(self, settings: Settings, *, everywhere: bool) -> Model | None:
         """Fit a pilot sample on a worker, so that no data reach the driver."""
         plan = self._folded.plan

@@ -8,6 +8,8 @@ from dhmd_dask.model._local import Local, Patch, local_signal
 from dhmd_dask.model._order import neighbour_products, order_scores
 from dhmd_dask.model._outliers import Outliers
 from dhmd_dask.model._prior import Brightness
+from dhmd_dask.model._profile import drifting_axis, drifting_precision
+from dhmd_dask.model._screen import box_around
 from dhmd_dask.model._smooth import smoothed
 from dhmd_dask.model._spread import Spread, per_slot
 from dhmd_dask.model._state import Lines, Model, Population, Side
@@ -32,6 +34,9 @@ __all__ = [
     "RowHistograms",
     "Side",
     "Spread",
+    "box_around",
+    "drifting_axis",
+    "drifting_precision",
     "least_scatter_cost",
     "local_signal",
     "neighbour_products",

@@ -20,7 +20,7 @@ _LOUD, _MOST_LOUD, _ALIKE = 4.0, 1024, 0.5
 
 def detail_level(residual: Array, precision: Array, axis: int, lags: Array) -> float:
     """The variance of fine detail along an axis, over 1 / precision."""
-    squares, seen = _differences(residual, precision, axis, lags, _ORDERS[1])
+    squares, seen = differences(residual, precision, axis, lags, _ORDERS[1])
     return _level(squares[seen])
 
 
@@ -30,7 +30,7 @@ def floor_factors(
     """Of the rows and of the columns. Their product is the noise variance over 1 / precision."""
     least, best = np.inf, None
     for order in _ORDERS:
-        views = [_differences(residual, precision, axis, lags[axis], order) for axis in axes]
+        views = [differences(residual, precision, axis, lags[axis], order) for axis in axes]
         levels = [_level(squares[seen]) for squares, seen in views]
         if not min(levels, default=np.inf) < _LOWER * least:
             break
@@ -52,7 +52,7 @@ def shared_loudness(residual: Array, precision: Array, level: Array) -> Array:
     return shared
 
 
-def _differences(
+def differences(
     residual: Array, precision: Array, axis: int, lags: Array, order: int
 ) -> tuple[Array, Array]:
     """Their squares over the variance that the precision implies, and which span no gap."""
@@ -61,7 +61,7 @@ def _differences(
         variance = convolve1d(1 / precision, taps**2, axis, mode="constant", cval=np.inf)
     squares = convolve1d(residual, taps, axis) ** 2 / (variance * filter_gain(lags, taps))
     seen = np.isfinite(variance)
-    if (n := residual.shape[axis]) > order:  # The ends take the nearest whole difference.
+    if (n := residual.shape[axis]) > order > 1:  # The ends take the nearest whole difference.
         for array in (np.moveaxis(each, axis, 0) for each in (squares, seen)):
             array[: order // 2], array[n - order // 2 :] = array[order // 2], array[-1 - order // 2]
     return squares, seen

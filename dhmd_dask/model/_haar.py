@@ -15,6 +15,10 @@ type Shrink = Callable[[Scale, Array, Array], tuple[Array, Array] | None]
 _TINY = 1e-30
 
 
+def haar_depths(shape: tuple[int, ...], axes: tuple[int, ...], deepest: int) -> Scale:
+    return tuple(min(int(np.log2(n)), deepest) * (axis in axes) for axis, n in enumerate(shape))
+
+
 def shrunk(
     values: Array, precision: Array, depths: Scale, shifts: Sequence[int], shrink: Shrink
 ) -> tuple[Array, Array] | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dhmd_dask.arrays import Array
 from dhmd_dask.model._floor import floor_factors, shared_loudness
-from dhmd_dask.model._haar import Box, along
+from dhmd_dask.model._haar import Scale, along, haar_depths
 from dhmd_dask.model._multiscale import Multiscale
 from dhmd_dask.model._outliers import Outliers
 from dhmd_dask.model._screen import Screen, box_around
@@ -25,6 +25,8 @@ class Patch:
 
     residual: Array
     """Zero in a gap."""
+    data: Callable[[], Array]
+    """Gives the data less the features' means."""
     precision: Array
     """As the fit has it, which counts local signal as noise. Zero in a gap."""
     outlier: Array
@@ -58,66 +60,44 @@ def local_signal(patch: Patch) -> Local | None:
     precision = patch.precision * ~patch.outlier if patch.outlier.any() else patch.precision
     screen = Screen(patch.residual, precision, patch.allowed, patch.lags)
     axes = screen.axes
-    share, shared = patch.share, _shared_lines(patch, precision)
-    if not axes and share is None and not any(map(np.any, shared)):
+    shared = _shared_lines(patch, precision)
+    if not axes and patch.share is None and not any(map(np.any, shared)):
         return None
-    noise = _noise_precision(patch, precision, axes, shared)
-    if any(map(np.any, shared)):
-        ratio = _outer(
-            patch,
-            [np.where(a, 1 / b.clip(1), 1) for a, b in zip(shared, patch.levels, strict=True)],
-        )
-        share = 1 - ratio if share is None else np.maximum(share, 1 - ratio)
-    residual, noise, doubt = _without_spikes(patch, noise)
+    residual, noise, doubt = _without_spikes(
+        patch, _noise_precision(patch, precision, axes, shared)
+    )
+    if not axes:
+        ratios = [np.where(a, 1 / b.clip(1), 1) for a, b in zip(shared, patch.levels, strict=True)]
+        share = np.maximum(1 - _outer(patch, ratios), 0 if patch.share is None else patch.share)
+        share *= noise > 0
+        return Local(share * residual, share * _inverse(noise) + doubt, share)
     fitted = patch.precision * (noise > 0)
-    ways = [_Way(chosen, noise) for chosen in dict.fromkeys([axes, *zip(axes)]) if chosen]
-    if share is not None:
-        ways.append(_Way(axes, fitted, share * (noise > 0)))
-    bumps, variance = sources(residual, fitted, screen.peaks, patch.allowed, patch.lags)
+    bumps, spread = sources(residual, fitted, screen.peaks, patch.allowed, patch.lags)
     residual -= bumps
-    rest = _best(ways, residual, noise, patch.lags).local(residual, noise, patch.lags)
-    variance *= (1 - rest.leverage) ** 2
-    return Local(rest.mean + bumps, rest.variance + variance + doubt, rest.leverage)
+    depths = _best_depths(residual, noise, axes, patch.lags)
+    mean, variance = Multiscale(depths, patch.lags).averaged(residual, noise)
+    leverage = np.minimum(variance * noise, 1)
+    return Local(mean + bumps, variance + spread * (1 - leverage) ** 2 + doubt, leverage)
 
 
-@dataclass(frozen=True)
-class _Way:
-    """Shrinkage along some axes at this precision, and then a share of what is left."""
+def _best_depths(
+    residual: Array, precision: Array, axes: tuple[int, ...], lags: Sequence[Array]
+) -> Scale:
+    """Along all these axes or along one, by Stein's estimate of the risk on a part."""
+    shape = residual.shape
+    options = [haar_depths(shape, chosen, _DEEPEST) for chosen in (axes, *zip(axes))]
+    if len(axes) == 1:
+        return options[0]
+    largest = np.unravel_index((residual**2 * precision).argmax(), shape)
+    part = box_around(np.array(largest), shape, _TRIAL_ENTRIES)
+    residual, precision = residual[part], precision[part]
 
-    axes: tuple[int, ...]
-    precision: Array
-    share: Array | None = None
+    def risk(depths: Scale) -> float:
+        trial = Multiscale(depths, lags).trial(residual, precision)
+        misfit = np.sum(precision * (trial.mean - residual) ** 2, dtype=float)
+        return float(misfit + 2 * trial.freedom)
 
-    def local(self, residual: Array, noise: Array, lags: Sequence[Array]) -> Local:
-        mean = variance = leverage = np.zeros_like(residual)
-        if self.axes:
-            mean, variance = self._prior(lags).averaged(residual, self.precision)
-            leverage = np.minimum(variance * self.precision, 1)
-        if (share := self.share) is None:
-            return Local(mean, variance, leverage)
-        variance = variance * (1 - share) ** 2 + share * _inverse(noise)
-        return Local(mean + share * (residual - mean), variance, leverage + share * (1 - leverage))
-
-    def risk(self, part: Box, residual: Array, noise: Array, lags: Sequence[Array]) -> float:
-        """Stein's estimate, up to a constant."""
-        precision, kept = self.precision[part], 0.0 if self.share is None else self.share[part]
-        trial = self._prior(lags).trial(residual[part], precision)
-        miss = (1 - kept) * (residual[part] - trial.mean)
-        freedom = trial.freedom * np.mean(1 - kept) + np.sum(kept)
-        return float(np.sum(noise[part] * miss**2, dtype=float) + 2 * freedom)
-
-    def _prior(self, lags: Sequence[Array]) -> Multiscale:
-        sizes = enumerate(self.precision.shape)
-        depths = (min(int(np.log2(n)), _DEEPEST) * (axis in self.axes) for axis, n in sizes)
-        return Multiscale(tuple(depths), lags)
-
-
-def _best(ways: list[_Way], residual: Array, noise: Array, lags: Sequence[Array]) -> _Way:
-    if len(ways) == 1:
-        return ways[0]
-    largest = np.unravel_index((residual**2 * noise).argmax(), noise.shape)
-    part = box_around(np.array(largest), noise.shape, _TRIAL_ENTRIES)
-    return min(ways, key=lambda way: way.risk(part, residual, noise, lags))
+    return min(options, key=risk)
 
 
 def _shared_lines(patch: Patch, precision: Array) -> list[Array]:
@@ -142,7 +122,12 @@ def _noise_precision(
             own, leverage = factors[side] / usual[side], patch.rank / len(factors[1 - side])
             lower = np.where(shared[side], 0, own - _SPOILED * leverage * (1 - own).clip(0))
             factors[side] = usual[side] * np.maximum(lower, np.minimum(own, 1 / level.clip(1)))
-        noise = fitted / np.minimum(_outer(patch, factors), 1.1)
+        ratio = np.minimum(_outer(patch, factors), 1.1)
+        if ratio.min() < _SPOILED**-1:
+            # A fit that has missed much can be rougher than the data.
+            raw = floor_factors(patch.data(), precision, axes, patch.lags, len(patch.levels[0]))
+            ratio = np.minimum(ratio, 1.25 * _outer(patch, raw))
+        noise = fitted / ratio
     if patch.stated is None:
         return noise
     stated = patch.stated()
@@ -164,7 +149,9 @@ def _without_spikes(patch: Patch, precision: Array) -> tuple[Array, Array, Array
             witness = np.maximum(
                 witness, _largest_neighbour(witness * (precision == 0), patch.allowed)
             )
-        bound = np.sqrt(_CLIP**2 * (noise + witness) + excess)
+        # So has a neighbour that no noise could have made.
+        sure = witness * (witness / (witness / Outliers.threshold**2 + noise + 1e-30))
+        bound = np.sqrt(_CLIP**2 * (noise + witness) + excess + sure)
         left_out, before = patch.outlier & (np.abs(residual) > bound), left_out
         if (left_out == before).all():
             break

@@ -60,13 +60,14 @@ class Multiscale:
     def averaged(self, values: Array, precision: Array) -> tuple[Array, Array]:
         """The mean and the variance, averaged over shifts so that no block edges show."""
         mean, variance = np.zeros((2, *values.shape), values.dtype)
-        for index in range(_SHIFTS):
+        shifts = _SHIFTS if any(self._depths) else 1
+        for index in range(shifts):
             part = self._shifted(values, precision, index)
             mean += part[0]
             variance += part[1]
             if not any(self._mixtures.values()):
                 break
-        return mean / _SHIFTS, variance / _SHIFTS
+        return mean / shifts, variance / shifts
 
     def _shifted(self, values: Array, precision: Array, index: int) -> tuple[Array, Array]:
         # A lattice, so that every level of every axis gets both pairings equally often.

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dhmd_dask.arrays import Array
+from dhmd_dask.arrays import Array, column_medians
 from dhmd_dask.model._correlation import LAGS
 from dhmd_dask.model._haar import along
 
-_CLIP = 3.0
+_CLIP, _ENOUGH = 5.0, 1024
+"""In median deviations, and the lines that measure those."""
 
 
 def neighbour_products(values: Array, precision: Array | float, shape: tuple[int, ...]) -> Array:
@@ -15,9 +16,11 @@ def neighbour_products(values: Array, precision: Array | float, shape: tuple[int
     `values` is (lines, components), with the lines flattened from `shape`. The sums add.
     """
     weights = np.broadcast_to(precision, values.shape)
-    centre = np.vecdot(weights, values, axis=0) / (weights.sum(0) + 1e-300)
+    step = len(values) // _ENOUGH + 1
+    seen = weights[::step] > 0
+    centre = column_medians(values[::step], seen)
     scaled = np.ascontiguousarray(((values - centre) * np.sqrt(weights)).T)
-    scaled /= np.sqrt(np.mean(scaled**2, 1, keepdims=True)) + 1e-300
+    scaled /= column_medians(np.abs(scaled.T[::step]), seen)[:, None] + 1e-150
     scaled = scaled.clip(-_CLIP, _CLIP).astype(np.float32)
     scaled -= scaled.mean(1, keepdims=True)
     sums = np.zeros((2, len(shape), LAGS, len(scaled)))

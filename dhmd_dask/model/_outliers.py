@@ -39,8 +39,11 @@ class Outliers:
         so that the entry's own is positive, and NaN where there is no other measurement.
         """
         run = np.logical_and.accumulate(~(neighbours < _HIGH), axis=-1) & ~np.isnan(neighbours)
-        chance = self.rate[column] + ndtr(-_HIGH)
-        return np.asarray(chance ** run.sum((2, 3)).max(1) > _CHANCE)
+        rates = np.column_stack([self.rate[column], np.full(len(column), self.rate.mean())])
+        lengths = run.sum((2, 3))
+        # Features that have passed for outliers must not make the rate that excuses them.
+        rates *= min(2 * (np.count_nonzero(~lengths.any(1)) + 1) / (len(lengths) + 1), 1)
+        return np.asarray(((rates + ndtr(-_HIGH)) ** lengths).min(1) > _CHANCE)
 
     @staticmethod
     def cost(squares: Array, limit: float = threshold) -> Array:

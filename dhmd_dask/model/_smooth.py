@@ -13,6 +13,7 @@ from functools import cache
 import numpy as np
 
 from dhmd_dask.arrays import Array
+from dhmd_dask.model._haar import haar_depths
 from dhmd_dask.model._multiscale import Multiscale, Posterior
 from dhmd_dask.model._order import neighbour_products, order_scores
 from dhmd_dask.model._state import Lines
@@ -32,8 +33,7 @@ _PLAIN = 1e8
 
 def sparse(values: Array, precision: Array, axes: tuple[int, ...], lags: Lags) -> Posterior:
     """For lines, edges and clusters."""
-    depths = (min(int(np.log2(n)), _DEEPEST) * (a in axes) for a, n in enumerate(values.shape))
-    prior = Multiscale(tuple(depths), lags)
+    prior = Multiscale(haar_depths(values.shape, axes, _DEEPEST), lags)
     freedom = prior.trial(values, precision).freedom
     return Posterior(*prior.averaged(values, precision), freedom)
 
@@ -60,16 +60,26 @@ def smoothed(
     precision = np.divide(gain, core, out=np.zeros(core.shape), where=core > 0)
     values = mean / np.maximum(gain, 1e-6)
     scores = order_scores(neighbour_products(values, precision, shape))
-    if not (ordered := (scores > _ORDERED) & allowed[:, None]).any():
+    ordered = (scores > _ORDERED) & allowed[:, None]
+    tried = ordered.any(0)
+    if has_offset:  # Features may be sparse in any order, and their means have no prior yet.
+        tried |= _heavy_tailed(values, precision) | (np.arange(len(tried)) == 0)
+    if not (tried := tried & precision.any(0)).any():
         return lines
     change, core = np.zeros(mean.shape), core.astype(float)
-    for k in np.flatnonzero(ordered.any(0)):
+    for k in np.flatnonzero(tried):
         white = Posterior(mean[:, k], core[:, k], float(gain[:, k].sum()))
         axes = tuple(np.flatnonzero(ordered[:, k]).tolist())
         best, core[:, k] = _blended(values[:, k], precision[:, k], white, shape, axes, lags)
         change[:, k] = best - mean[:, k]
     spread = replace(lines.spread, core=core)
     return replace(lines, mean=lines.mean + change @ basis.T, spread=spread)
+
+
+def _heavy_tailed(values: Array, precision: Array) -> Array:
+    squares, count = values**2 * precision, np.count_nonzero(precision, axis=0) + 1
+    kurtosis = count * np.vecdot(squares, squares, axis=0) / (squares.sum(0) ** 2 + 1e-300)
+    return np.asarray(kurtosis > 3 + _ORDERED * np.sqrt(24 / count))
 
 
 def _blended(
@@ -88,7 +98,7 @@ def _blended(
     if np.mean(scaled**2) > _PLAIN:
         return white.mean, white.variance
     given = [a.reshape(shape).astype(np.float32) for a in (scaled, precision * unit**2)]
-    parts = [prior(given[0], given[1], axes, lags) for prior in _PRIORS]
+    parts = [prior(given[0], given[1], axes, lags) for prior in (_PRIORS if axes else [sparse])]
     means = np.array([white.mean, *(centre + unit * p.mean.ravel().astype(float) for p in parts)])
     variances = np.array([white.variance, *(unit**2 * p.variance.ravel() for p in parts)])
     freedom = np.array([white.freedom, *(p.freedom + 1 for p in parts)])

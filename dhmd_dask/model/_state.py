@@ -86,6 +86,8 @@ class Model:
     """Whether the noise is a product of two sides, so that a covariance can be used exactly."""
     correlation_is: Literal["noise", "doubtful", "signal"] = "noise"
     """That of the residual. In doubt it is noise until nothing stands above it, and then signal."""
+    heavy_tailed: bool = False
+    """Whether the standardised residual is."""
     column_covariance: Covariance | None = None
     """As given, if the fit uses it exactly."""
     row_spectrum: Spectrum | None = None

@@ -84,6 +84,15 @@ class Estimate:
     def shape(self) -> tuple[int, ...]:
         return self.band.row_shape + self.band.column_shape
 
+    @property
+    def offset(self) -> Array:
+        """The features' means, in a shape that broadcasts against the band."""
+        if self.model.offset is None:
+            return np.zeros((1, 1))
+        return (
+            self.rows.mean[:, :1] if self.model.offset == "row" else self.model.columns.mean.T[:1]
+        )
+
     @cached_property
     def levels(self) -> list[Array]:
         """Each row's and each column's noise level, over the median of its side."""
@@ -155,18 +164,30 @@ class Piece:
         """In the data's units, for the whole box."""
         estimate, band = self.estimate, self.estimate.band
         precision, unit = self.precision()
-        residual = self.of(band.values) - self.of(low_rank)
-        with np.errstate(over="ignore"):
-            residual = (residual / unit.astype(residual.dtype)).astype(np.float32, copy=False)
-        residual.clip(-1e12, 1e12, out=residual)
         if not (seen := self.of(band.observed())).all():
-            residual *= seen
             precision = precision * seen
+
+        def less(fitted: Array) -> Array:
+            residual = self.of(band.values) - self.of(fitted)
+            with np.errstate(over="ignore"):
+                residual /= unit.astype(residual.dtype)
+                residual = residual.astype(np.float32, copy=False)
+            residual.clip(-1e12, 1e12, out=residual)
+            return np.asarray(residual if seen.all() else residual * seen)
+
         assert ordering.local is not None
         stated = None if ceiling is None else lambda: self._stated(unit)
         levels = [level[self.flat(side)] for side, level in enumerate(estimate.levels)]
         patch = Patch(
-            *(residual, precision, self.outlier, stated, ceiling or 1.0, share),
+            *(
+                less(low_rank),
+                lambda: less(estimate.offset),
+                precision,
+                self.outlier,
+                stated,
+                ceiling or 1.0,
+                share,
+            ),
             *(ordering.lags, ordering.local, ordering.is_white, levels, estimate.model.slots),
         )
         if (found := local_signal(patch)) is None:

@@ -110,7 +110,8 @@ class Autocorrelation(Additive):
         level = model.histograms.noise.quantile(0.5) * np.median(model.columns.noise[alive])
         along_rows, along_columns = self.rows.correlation, self.columns.correlation
         stronger = max(along_rows, along_columns, key=lambda side: side.nearest)
-        is_noise = stronger.is_short and self.kurtosis < _NORMAL_KURTOSIS
+        heavy = self.kurtosis > _NORMAL_KURTOSIS
+        is_noise = stronger.is_short and not heavy
         if stated:  # The stated errors are nearer to the whole residual than to its white part.
             is_noise = bool(level * (1 - stronger.nearest / 2) < 1)
         if (verdict := model.correlation_is) != "signal":
@@ -134,7 +135,11 @@ class Autocorrelation(Additive):
             widening = self.columns.widening(along_columns, np.linalg.pinv(row_map).T)
             rows = _across(rows, along_columns, widening, row_overlap)
         return replace(
-            model, row_population=rows, column_population=columns, correlation_is=verdict
+            model,
+            row_population=rows,
+            column_population=columns,
+            correlation_is=verdict,
+            heavy_tailed=heavy,
         )
 
 
