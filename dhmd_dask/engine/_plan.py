@@ -21,7 +21,7 @@ _DEFAULT_SIZES = {
     "pilot": 2**22,
     "band": 2**24,
     "largest-band": 3 * 2**24,
-    "tile": 2**20,
+    "tile": 2**22,
 }
 _FEWEST_BANDS = 8
 _MOST_PIECES = 2**20

@@ -44,7 +44,9 @@ def shared_loudness(residual: Array, precision: Array, level: Array) -> Array:
     """Which rows are far louder than the usual, and much like another such row. That is no noise."""
     loud = np.argsort(-level)[: min(np.count_nonzero(level > _LOUD), _MOST_LOUD)]
     signs = np.sign(residual[loud]) * (precision[loud] > 0)
-    agreement, count = signs @ signs.T, np.abs(signs) @ np.abs(signs).T
+    seen = np.abs(signs)
+    signs -= seen * signs.sum(1, keepdims=True) / seen.sum(1, keepdims=True).clip(1)
+    agreement, count = signs @ signs.T, seen @ seen.T
     np.fill_diagonal(agreement, 0)
     chance = 2 * np.log(len(loud) ** 2 + 1) + 8
     shared = np.zeros(len(level), bool)

@@ -45,6 +45,8 @@ class Patch:
     levels: Sequence[Array]
     """Of the rows and of the columns, over their medians."""
     rank: int
+    grain: Array | None
+    """The size of one count, where the noise is that of counting."""
 
 
 @dataclass(frozen=True)
@@ -58,20 +60,19 @@ class Local:
 def local_signal(patch: Patch) -> Local | None:
     """None if there is none."""
     precision = patch.precision * ~patch.outlier if patch.outlier.any() else patch.precision
-    screen = Screen(patch.residual, precision, patch.allowed, patch.lags)
+    screen = Screen(patch.residual, _grainy(patch, precision), patch.allowed, patch.lags)
     axes = screen.axes
     shared = _shared_lines(patch, precision)
     if not axes and patch.share is None and not any(map(np.any, shared)):
         return None
-    residual, noise, doubt = _without_spikes(
-        patch, _noise_precision(patch, precision, axes, shared)
-    )
+    noise = _noise_precision(patch, precision, axes, shared)
+    residual, noise, doubt = _without_spikes(patch, _grainy(patch, noise))
     if not axes:
         ratios = [np.where(a, 1 / b.clip(1), 1) for a, b in zip(shared, patch.levels, strict=True)]
         share = np.maximum(1 - _outer(patch, ratios), 0 if patch.share is None else patch.share)
         share *= noise > 0
         return Local(share * residual, share * _inverse(noise) + doubt, share)
-    fitted = patch.precision * (noise > 0)
+    fitted = _grainy(patch, patch.precision) * (noise > 0)
     bumps, spread = sources(residual, fitted, screen.peaks, patch.allowed, patch.lags)
     residual -= bumps
     depths = _best_depths(residual, noise, axes, patch.lags)
@@ -98,6 +99,11 @@ def _best_depths(
         return float(misfit + 2 * trial.freedom)
 
     return min(options, key=risk)
+
+
+def _grainy(patch: Patch, precision: Array) -> Array:
+    """Few counts are far from normal. As if there were two more, no single count stands out."""
+    return precision if patch.grain is None else precision / (1 + 2 * patch.grain**2 * precision)
 
 
 def _shared_lines(patch: Patch, precision: Array) -> list[Array]:

@@ -7,6 +7,7 @@ distributed. A subband that shows no evidence of signal is dropped, so white noi
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import scipy.fft
@@ -14,7 +15,7 @@ import scipy.fft
 from dhmd_dask.arrays import Array
 from dhmd_dask.model._haar import Scale, along, noise_gain, noise_spectrum, shrunk
 
-_SHIFTS = 8
+_SHIFTS, _EM_STEPS = 8, 16
 _EVIDENCE = 2.0
 """In nats: what a subband's mixture must gain over noise alone."""
 _PROBE = 0.3
@@ -25,6 +26,7 @@ _PRECISIONS = 2.0 ** (np.arange(16) - 7.5)
 _TOTALS = np.tile(1 + np.outer(_PRECISIONS, _VARIANCES), (len(_ENERGIES), 1))
 _COSTS = (np.log(_TOTALS) + np.repeat(_ENERGIES, len(_PRECISIONS))[:, None] / _TOTALS) / 2
 """For each cell of energy and precision, minus the log likelihood of each variance."""
+_COSTS -= _COSTS.min(1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -122,19 +124,28 @@ class _Mixture:
         """By EM, from neighbourhoods that each hold as much as `looks` coefficients."""
         counts = np.bincount(cells, minlength=len(_COSTS)) / looks
         costs, counts = looks * _COSTS[counts > 0], counts[counts > 0]
-        costs -= costs.min(1, keepdims=True)
-        likelihood = np.exp(-costs.clip(max=200))
-        shares = np.full(len(_VARIANCES), 1 / len(_VARIANCES))
-        for _ in range(40):
-            shares *= (counts / (likelihood @ shares + 1e-300)) @ likelihood
-            shares[0] += 1
+        wanted = slice(costs.argmin(1).max(initial=0) + 2)
+        likelihood = np.exp(-costs[:, wanted].clip(max=200))
+        shares = np.ones(likelihood.shape[1]) / likelihood.shape[1]
+        for step in range(_EM_STEPS):
+            pull = (counts / (likelihood @ shares)) @ likelihood / (counts.sum() + 1)
+            pull[0] += 1 / (shares[0] * (counts.sum() + 1))  # One more count, for noise alone.
+            # Once the shares have their rough sizes, steps of twice the length are safe.
+            shares *= pull if step < 3 else pull * pull.clip(0.5, 2)
             shares /= shares.sum()
-        if counts @ (np.log(likelihood @ shares + 1e-300) + costs[:, 0]) < _EVIDENCE:
+        if counts @ (np.log(likelihood @ shares) + costs[:, 0]) < _EVIDENCE:
             return None
-        costs = looks * (_COSTS - _COSTS.min(1, keepdims=True))
-        posterior = np.exp(-costs.clip(max=200)) * (shares + 1e-12)
-        missed = np.vecdot(posterior, 1 / _TOTALS) / posterior.sum(1)
+        prior = np.pad(shares, (0, len(_VARIANCES) - len(shares))) + 1e-12
+        posterior = _likelihood(round(4 * np.log2(looks)))
+        missed = (posterior[1] @ prior) / (posterior[0] @ prior)
         return cls(np.maximum(1 / missed - 1, 0).astype(np.float32))
+
+
+@cache
+def _likelihood(quarter_octaves: int) -> tuple[Array, Array]:
+    """Of each cell and variance at so many looks, and the same times the share that is missed."""
+    likelihood = np.exp(-(2 ** (quarter_octaves / 4) * _COSTS).clip(max=200))
+    return likelihood, likelihood / _TOTALS
 
 
 def _bin(position: Array, grid: Array) -> Array:

@@ -16,7 +16,7 @@ from dhmd_dask.arrays import Array
 from dhmd_dask.model._haar import haar_depths
 from dhmd_dask.model._multiscale import Multiscale, Posterior
 from dhmd_dask.model._order import neighbour_products, order_scores
-from dhmd_dask.model._state import Lines
+from dhmd_dask.model._state import Lines, Model, Side
 from dhmd_dask.model._stationary import stationary
 
 type Lags = Sequence[Array]
@@ -33,7 +33,7 @@ _PLAIN = 1e8
 
 def sparse(values: Array, precision: Array, axes: tuple[int, ...], lags: Lags) -> Posterior:
     """For lines, edges and clusters."""
-    prior = Multiscale(haar_depths(values.shape, axes, _DEEPEST), lags)
+    prior = Multiscale(haar_depths(values.shape, axes, _DEEPEST // max(len(axes), 1)), lags)
     freedom = prior.trial(values, precision).freedom
     return Posterior(*prior.averaged(values, precision), freedom)
 
@@ -42,15 +42,10 @@ _PRIORS: list[Callable[[Array, Array, tuple[int, ...], Lags], Posterior]] = [sta
 
 
 def smoothed(
-    lines: Lines,
-    free: slice,
-    shape: tuple[int, ...],
-    allowed: Array,
-    lags: Lags,
-    *,
-    has_offset: bool,
+    lines: Lines, model: Model, side: Side, shape: tuple[int, ...], allowed: Array, lags: Lags
 ) -> Lines:
     """From the posterior under white priors. `allowed` says along which axes order may count."""
+    free, has_offset = model.free(side), model.offset == side
     basis, core = lines.spread.basis, lines.spread.core
     if not (allowed.any() and core.size):
         return lines
@@ -62,16 +57,23 @@ def smoothed(
     scores = order_scores(neighbour_products(values, precision, shape))
     ordered = (scores > _ORDERED) & allowed[:, None]
     tried = ordered.any(0)
-    if has_offset:  # Features may be sparse in any order, and their means have no prior yet.
+    # Features may be sparse in any order, and their means have no prior yet. Weights that follow
+    # the signal would make such shrinkage lose flux.
+    if has_offset and not model.likelihood.follows_signal:
         tried |= _heavy_tailed(values, precision) | (np.arange(len(tried)) == 0)
     if not (tried := tried & precision.any(0)).any():
         return lines
     change, core = np.zeros(mean.shape), core.astype(float)
-    for k in np.flatnonzero(tried):
-        white = Posterior(mean[:, k], core[:, k], float(gain[:, k].sum()))
+    for k in np.flatnonzero(tried)[::-1]:
+        known = np.ones((len(mean), 1))
+        if has_offset and k == 0:  # The means hold the components, by the other side's mean scores.
+            known = np.hstack([known, (mean + change)[:, 1:]])
+        weighted = known.T * precision[:, k]
+        centre = known @ np.linalg.lstsq(weighted @ known, weighted @ values[:, k])[0]
+        white = Posterior(mean[:, k] - centre, core[:, k], float(gain[:, k].sum()) - known.shape[1])
         axes = tuple(np.flatnonzero(ordered[:, k]).tolist())
-        best, core[:, k] = _blended(values[:, k], precision[:, k], white, shape, axes, lags)
-        change[:, k] = best - mean[:, k]
+        if best := _blended(values[:, k] - centre, precision[:, k], white, shape, axes, lags):
+            change[:, k], core[:, k] = best[0] - white.mean, best[1]
     spread = replace(lines.spread, core=core)
     return replace(lines, mean=lines.mean + change @ basis.T, spread=spread)
 
@@ -89,25 +91,26 @@ def _blended(
     shape: tuple[int, ...],
     axes: tuple[int, ...],
     lags: Lags,
-) -> tuple[Array, Array]:
-    centre, unit = (
-        np.average(values, weights=precision),
-        np.median(precision[precision > 0]) ** -0.5,
-    )
-    scaled = (values - centre) * (precision > 0) / unit
-    if np.mean(scaled**2) > _PLAIN:
-        return white.mean, white.variance
-    given = [a.reshape(shape).astype(np.float32) for a in (scaled, precision * unit**2)]
+) -> tuple[Array, Array] | None:
+    """The mean and the variance, unless the white prior does as well."""
+    unit = np.median(precision[precision > 0]) ** -0.5
+    scaled = values * (precision > 0) / unit
+    if not 1 / _PLAIN < np.mean(scaled**2) < _PLAIN:
+        return None
+    given = [
+        a.reshape(shape).astype(np.float32)
+        for a in (scaled, (precision * unit**2).clip(max=_PLAIN))
+    ]
     parts = [prior(given[0], given[1], axes, lags) for prior in (_PRIORS if axes else [sparse])]
-    means = np.array([white.mean, *(centre + unit * p.mean.ravel().astype(float) for p in parts)])
+    means = np.array([white.mean, *(unit * p.mean.ravel().astype(float) for p in parts)])
     variances = np.array([white.variance, *(unit**2 * p.variance.ravel() for p in parts)])
-    freedom = np.array([white.freedom, *(p.freedom + 1 for p in parts)])
+    freedom = np.array([white.freedom, *(p.freedom for p in parts)])
     misses, weights = (means - values) * np.sqrt(precision), _simplex(len(means))
     risk = np.vecdot(weights @ (misses @ misses.T), weights) + 2 * weights @ freedom
     risk[-1] -= _MARGIN
     best = weights[np.argmin(np.nan_to_num(risk, nan=np.inf))]
     if best[0] == 1:
-        return white.mean, white.variance
+        return None
     # A component that vanished would leave the other side's equations singular.
     best = best * (1 - _LEAST_WHITE) + _LEAST_WHITE * weights[-1]
     return best @ means, best @ variances

@@ -11,7 +11,7 @@ from dhmd_dask.model._haar import Box, filter_gain
 from dhmd_dask.model._screen import Peak
 
 _WIDTHS = np.array([0.01, *1.3 ** np.arange(-2, 13)])
-_SWEEPS = 3
+_SWEEPS = 2
 
 
 def sources(

@@ -69,14 +69,9 @@ class Estimate:
             core[gaps] = 1 / (prior[gaps] + data * usable_share(ratio, count[gaps], fill)[:, None])
         lines = Lines(mean, Spread(lines.spread.basis, core), noise, scale, count)
         if ordering is not None:
-            allowed, has_offset = ordering.smooth[: len(band.row_shape)], model.offset == "row"
+            own = slice(len(band.row_shape))
             lines = smoothed(
-                lines,
-                model.free("row"),
-                band.row_shape,
-                allowed,
-                ordering.lags[: len(allowed)],
-                has_offset=has_offset,
+                lines, model, "row", band.row_shape, ordering.smooth[own], ordering.lags[own]
             )
         return cls(model, band, lines, log_noise, row, weight, (outliers[0], outliers[1]))
 
@@ -178,6 +173,8 @@ class Piece:
         assert ordering.local is not None
         stated = None if ceiling is None else lambda: self._stated(unit)
         levels = [level[self.flat(side)] for side, level in enumerate(estimate.levels)]
+        gain = estimate.model.likelihood.gain
+        grain = (gain / unit).astype(np.float32) if gain else None
         patch = Patch(
             *(
                 less(low_rank),
@@ -188,7 +185,14 @@ class Piece:
                 ceiling or 1.0,
                 share,
             ),
-            *(ordering.lags, ordering.local, ordering.is_white, levels, estimate.model.slots),
+            *(
+                ordering.lags,
+                ordering.local,
+                ordering.is_white,
+                levels,
+                estimate.model.slots,
+                grain,
+            ),
         )
         if (found := local_signal(patch)) is None:
             return None

@@ -57,16 +57,9 @@ class Ordering:
 
 def with_smooth_columns(fit: Fit, ordering: Ordering, shape: tuple[int, ...]) -> Fit:
     """The rows follow when they are next solved."""
-    model, allowed = fit.model, ordering.smooth[-len(shape) :]
-    has_offset = model.offset == "column"
-    columns = smoothed(
-        model.columns,
-        model.free("column"),
-        shape,
-        allowed,
-        ordering.lags[-len(shape) :],
-        has_offset=has_offset,
-    )
+    model, own = fit.model, slice(-len(shape), None)
+    allowed, lags = ordering.smooth[own], ordering.lags[own]
+    columns = smoothed(model.columns, model, "column", shape, allowed, lags)
     return replace(fit, model=replace(model, columns=columns, scores=None))
 
 

@@ -53,11 +53,11 @@ def test_classes_in_any_order(plant, out_of_core, order):
     data = signal + case.noise
     rows = np.arange(3000) if order == "sorted" else case.rng.permutation(3000)
     with out_of_core(pilot=10_000, band=10_000):
-        result = dhmd.denoise(data[rows]).compute()
+        result = dhmd.denoise(data[rows], smooth=False, local=False).compute()
     assert result.attrs["n_components"] == 11
     assert result.attrs["n_outliers"] == 0
     assert squared_error(result, signal[rows]) < 11 / 80 * np.mean(case.noise**2)
-    expected = dhmd.denoise(data).compute()
+    expected = dhmd.denoise(data, smooth=False, local=False).compute()
     expected = expected.isel({expected["denoised"].dims[0]: rows})
     assert_one_answer(result, expected, signal[rows])
 

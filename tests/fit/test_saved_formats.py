@@ -79,7 +79,7 @@ def test_format_1_of_counts_is_near_its_stored_results_and_as_good(unpack, name)
 def test_format_1_loads_whole_and_saves_as_format_2(unpack, tmp_path, name):
     model, stored = unpack(name)
     likelihood = "poisson" if name in COUNTS else "normal"
-    summary = json.loads(stored["summary"].item()) | {"likelihood": likelihood}
+    summary = json.loads(stored["summary"].item()) | {"likelihood": likelihood, "smooth_dims": ""}
     assert model.summary_ == pytest.approx(summary)
     assert model.shape_ == tuple(stored["shape"])
     assert model.noise_spectra_[0].mean() == pytest.approx(1)

@@ -27,7 +27,7 @@ def test_counts_and_chi2_are_the_dense_ones(plant, shape, either_route, stated):
     case = plant(*shape)
     data = np.where(case.rng.random(shape) < 0.1, np.nan, case.data)
     data[7] = np.nan
-    result = dhmd.denoise(data, ivar=case.ivar if stated else None).compute()
+    result = dhmd.denoise(data, ivar=case.ivar if stated else None, smooth=False).compute()
     misfit = (
         data - result["scores"].values @ result["components"].values - result["column_mean"].values
     )

@@ -41,7 +41,7 @@ def test_filling_beats_both_the_modes_and_interpolation(network, shape, either_r
     np.testing.assert_array_equal(result["filled"].values[~hidden], data.values[~hidden])
     error = rms(result["filled"], data, hidden)
     assert error < 0.7 * rms(linear(data.where(~hidden)), data, hidden)
-    assert error < rms(result["denoised"], data, hidden) * (0.7 if kind == "scattered" else 1)
+    assert error < rms(result["low_rank"], data, hidden) * (0.7 if kind == "scattered" else 1)
     assert 0.9 < coverage(result, data, hidden) < 0.98
 
 
