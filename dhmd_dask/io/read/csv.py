@@ -31,8 +31,6 @@ _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count):?", re.I
 )
 _USUAL_GAPS = {"NaN", *(spell(gap) for gap in GAPS for spell in (str, str.upper, str.title))}
-# Older versions of pandas find the nearest float only when asked.
-_EXACT = {} if pd.__version__ >= "3.1" else {"float_precision": "round_trip"}
 _IDENTIFIER = re.compile("0[0-9]{2,}|[0-9]{19,}")
 """As numbers, these would lose their zeros or be rounded."""
 _VOTES_NEEDED = 1000
@@ -71,7 +69,7 @@ def csv_catalogue(place: Place, options: TableOptions) -> Catalogue:
     mark = options.decimal or _decimal_mark(body, delimiter, set(named))
 
     # pandas converts the columns of plain numbers. Only the others are looked at cell by cell.
-    frame = body.parse(decimal=mark, na_values=_USUAL_GAPS, **_EXACT)
+    frame = body.parse(decimal=mark, na_values=_USUAL_GAPS)
     others = {*named, *(c for c, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf")}
     others |= set(frame.columns[frame.count() == 0])
     parsed = body.parse(usecols=sorted(others), dtype=object, na_filter=False) if others else {}
