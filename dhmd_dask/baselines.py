@@ -37,7 +37,7 @@ def whitened_svd(
         ratio = short / long
         relative = np.maximum(squares / long, (1 + np.sqrt(ratio)) ** 2)
         gain = np.sqrt(np.maximum((relative - ratio - 1) ** 2 - 4 * ratio, 0)) / relative
-        return np.where(squares / long < relative, 0, gain)
+        return np.asarray(np.where(squares / long < relative, 0, gain))
 
     return _filtered(matrix, rows, columns, optimal_gain)
 

@@ -31,7 +31,7 @@ def differing_coordinate(first: xr.Coordinates, second: xr.Coordinates) -> Hasha
     return None
 
 
-def same_labels(first: xr.Variable, second: xr.Variable) -> bool:
+def same_labels(first: xr.Variable[Any, Any], second: xr.Variable[Any, Any]) -> bool:
     """Equal but for rounding, or for what saving does to their type."""
     if first.sizes != second.sizes:
         agree = all(second.sizes.get(dim, size) == size for dim, size in first.sizes.items())
@@ -43,7 +43,7 @@ def same_labels(first: xr.Variable, second: xr.Variable) -> bool:
     return _close(*_comparable(first, second))
 
 
-def label_order(own: xr.Variable, wanted: xr.Variable) -> Array | None:
+def label_order(own: xr.Variable[Any, Any], wanted: xr.Variable[Any, Any]) -> Array | None:
     """The positions in `own` of the wanted labels, if the two hold the same, each once."""
     if own.shape != wanted.shape or same_labels(own, wanted):
         return np.arange(own.size) if own.shape == wanted.shape else None
@@ -86,7 +86,7 @@ def _spelled(unit: Any) -> str:
     return re.sub("[A-Za-z]{5,}", lambda word: word[0].lower().removesuffix("s"), text)
 
 
-def _comparable(first: xr.Variable, second: xr.Variable) -> tuple[Array, Array]:
+def _comparable(first: xr.Variable[Any, Any], second: xr.Variable[Any, Any]) -> tuple[Array, Array]:
     """Both as numbers, as times or as text. A CSV header holds numbers as text."""
     one, other = storable(first), storable(second)
     kinds = {one.dtype.kind, other.dtype.kind}

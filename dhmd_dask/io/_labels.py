@@ -29,7 +29,7 @@ def forget_storage(dataset: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
-def storable(variable: xr.Variable) -> Array:
+def storable(variable: xr.Variable[Any, Any]) -> Array:
     """Numbers, times or text. Times are in UTC, and a missing text is empty."""
     if isinstance(variable.dtype, pd.DatetimeTZDtype):  # Its `values` may be bare integers.
         return np.asarray(variable.to_index().tz_convert(None))

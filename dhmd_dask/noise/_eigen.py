@@ -13,7 +13,7 @@ def eigenvalues(matrices: Array) -> Array:
     values = np.linalg.eigvalsh(matrices)
     if _resolved(values):
         return values
-    return np.linalg.svd(np.linalg.cholesky(matrices), compute_uv=False) ** 2
+    return np.asarray(np.linalg.svd(np.linalg.cholesky(matrices), compute_uv=False) ** 2)
 
 
 def eigenpairs(matrices: Array) -> tuple[Array, Array]:

@@ -19,8 +19,9 @@ def spectrum_from_sections(covariance: Covariance) -> Spectrum:
     starts = np.arange(0, covariance.size, _SECTION_LINES)
     values, weights = [], []
     for index, weight in _chosen_sections(covariance.diagonal() / unit, starts):
-        stop = min(starts[index] + _SECTION_LINES, covariance.size)
-        values.append(eigenvalues(covariance.restricted(starts[index], stop).dense()) / unit)
+        start = int(starts[index])
+        stop = min(start + _SECTION_LINES, covariance.size)
+        values.append(eigenvalues(covariance.restricted(start, stop).dense()) / unit)
         weights.append(np.full(values[-1].size, weight))
     rough = Spectrum(np.concatenate(values), np.concatenate(weights))
     return calibrated(rough, np.array([1, *_inverse_moments(covariance, unit)])).scaled(unit)

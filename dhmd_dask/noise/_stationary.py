@@ -71,7 +71,7 @@ class _Stationary(Covariance):
     def _first_column(self, length: int) -> Array:
         lags = np.arange(length)
         padded = np.append(self.autocovariance[:length], 0.0)
-        return padded.take(np.minimum(lags, self._period - lags), mode="clip")
+        return np.asarray(padded.take(np.minimum(lags, self._period - lags), mode="clip"))
 
     @cached_property
     def _symbol(self) -> Array:

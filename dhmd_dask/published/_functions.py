@@ -91,7 +91,7 @@ class Side:
         return weighted
 
     def _unshrunk(self, x: Array) -> Array:
-        return self.signal * x + self.covariance.matvec(x)
+        return np.asarray(self.signal * x + self.covariance.matvec(x))
 
     @cached_property
     def _root(self) -> Callable[[Array], Array]:

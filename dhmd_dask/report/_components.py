@@ -1,6 +1,7 @@
 """What each mode looks like, and how much of it each sample has."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -77,7 +78,7 @@ def _in_time(samples: Piece) -> bool:
     return any(axis.is_time for axis in samples.axes.values())
 
 
-def _scores(axes: Axes, scores: xr.Variable, samples: Piece) -> None:
+def _scores(axes: Axes, scores: xr.Variable[Any, Any], samples: Piece) -> None:
     if _in_time(samples) or is_map(scores, samples.axes):
         draw(axes, scores, samples.axes, joined=True, **signed(scores.values))
         return

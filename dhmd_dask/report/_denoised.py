@@ -1,6 +1,7 @@
 """Raw and denoised values side by side."""
 
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -83,13 +84,13 @@ def _at(view: View, index: Index) -> Cuts:
     return {dim: [slice(start, start + 1)] for dim, start in starts.items()}
 
 
-def _signal_to_noise(view: View, over: list[Hashable]) -> xr.Variable:
+def _signal_to_noise(view: View, over: list[Hashable]) -> xr.Variable[Any, Any]:
     """NaN for a line that has under half as much data as the fullest."""
     found = view.excerpt.variables
     signal = found["denoised"]
     count = found.get("data", signal).count(over)
     anomaly = signal - signal.sum(over) / signal.count(over).clip(1)
-    ratio: xr.Variable = (anomaly**2).sum(over)
+    ratio: xr.Variable[Any, Any] = (anomaly**2).sum(over)
     if "noise" in found:
         ratio = ratio / (found["noise"] ** 2).sum(over).clip(1e-300)
     return ratio.copy(data=np.where((count > 0) & (2 * count >= count.max()), ratio, np.nan))
@@ -107,7 +108,7 @@ def _chosen_lines(view: View, along: Hashable) -> list[tuple[Index, str]]:
     return [(index(flat), level) for flat, level in _ranked(ratio)]
 
 
-def _ranked(ratio: xr.Variable) -> list[tuple[int, str]]:
+def _ranked(ratio: xr.Variable[Any, Any]) -> list[tuple[int, str]]:
     order = np.argsort(ratio.values, axis=None)[: int(ratio.count())]
     if not order.size:
         raise UnavailableError("the part of the data that was read is all gaps; select another")

@@ -52,7 +52,7 @@ def scale_of(axes: Axes, axis: Axis, which: str = "x", *, any_order: bool = Fals
     return counted
 
 
-def is_map(values: xr.Variable, labels: Mapping[Hashable, Axis]) -> bool:
+def is_map(values: xr.Variable[Any, Any], labels: Mapping[Hashable, Axis]) -> bool:
     if values.ndim != 1:
         return values.ndim > 1
     axis = labels[values.dims[0]]
@@ -61,7 +61,7 @@ def is_map(values: xr.Variable, labels: Mapping[Hashable, Axis]) -> bool:
 
 def draw(
     axes: Axes,
-    values: xr.Variable,
+    values: xr.Variable[Any, Any],
     labels: Mapping[Hashable, Axis],
     *,
     joined: bool,
@@ -90,7 +90,7 @@ def draw(
 
 
 def draw_map(
-    axes: Axes, values: xr.Variable, labels: Mapping[Hashable, Axis], **colours: Any
+    axes: Axes, values: xr.Variable[Any, Any], labels: Mapping[Hashable, Axis], **colours: Any
 ) -> ScalarMappable:
     axes.spines[:].set_visible(True)
     if values.ndim == 1 and (places := labels[values.dims[0]].places) is not None:

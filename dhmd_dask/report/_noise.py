@@ -51,8 +51,8 @@ def _range(level: Array, tail: float) -> tuple[float, float]:
 
 
 def _histogram(axes: Axes, level: Array, label: str, *, logarithmic: bool) -> None:
-    spacing = np.geomspace if logarithmic else np.linspace
-    bins = spacing(*_range(level, 0), int(np.clip(2 * level.size**0.5, 8, 50)))
+    span = *_range(level, 0), int(np.clip(2 * level.size**0.5, 8, 50))
+    bins = np.geomspace(*span) if logarithmic else np.linspace(*span)
     axes.stairs(*np.histogram(level, bins), fill=True, color=BLUE, alpha=0.75)
     low, high = reach(level, 0.05)
     for percentile in (low, high):

@@ -49,7 +49,7 @@ class Axis:
 
     @classmethod
     def of(cls, result: xr.Dataset, dim: Hashable, runs: Sequence[slice]) -> Self:
-        def read(coordinate: xr.Variable) -> Array:
+        def read(coordinate: xr.Variable[Any, Any]) -> Array:
             return np.concatenate([coordinate[run].values for run in runs])
 
         along = {key: c.variable for key, c in result.coords.items() if c.dims == (dim,)}
@@ -111,7 +111,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Piece:
-    variables: dict[str, xr.Variable]
+    variables: dict[str, xr.Variable[Any, Any]]
     axes: Mapping[Hashable, Axis]
 
     @classmethod
@@ -148,5 +148,5 @@ def _joined(blocks: Any) -> Array:
     def loaded(part: Any) -> Any:
         return list(map(loaded, part)) if isinstance(part, list) else np.asarray(part, float)
 
-    values = np.block(loaded(blocks))
+    values: Array = np.block(loaded(blocks))
     return np.where(np.isfinite(values), values, np.nan)

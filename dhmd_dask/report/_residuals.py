@@ -78,7 +78,7 @@ def _histogram(axes: Axes, values: Array) -> None:
     log_scale(axes, "y")
 
 
-def _correlations(axes: Axes, field: xr.Variable, piece: Piece) -> None:
+def _correlations(axes: Axes, field: xr.Variable[Any, Any], piece: Piece) -> None:
     colours = [BLUE, ORANGE, "#2e8b57", "#8e5ea2"]
     largest = 0.0
     for axis, dim in enumerate(field.dims):

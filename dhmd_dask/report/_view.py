@@ -139,7 +139,7 @@ class View:
         return [self._completed(piece) for piece in pieces]
 
     @cached_property
-    def residual(self) -> xr.Variable:
+    def residual(self) -> xr.Variable[Any, Any]:
         """That of the excerpt, in units of the noise."""
         self.require_samples()
         self.require("row_variance", "column_variance")
@@ -148,7 +148,7 @@ class View:
             raise UnavailableError(f"the result holds no residual, and {self.no_survey}")
         return (found["residual"] / found["noise"]).transpose(*self.dims)
 
-    def matrix(self, field: xr.Variable) -> Array:
+    def matrix(self, field: xr.Variable[Any, Any]) -> Array:
         """With a row for each sample."""
         return field.values.reshape(math.prod(field.shape[: len(self.sample_dims)]), -1)
 

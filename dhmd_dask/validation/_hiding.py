@@ -23,7 +23,7 @@ def like_real_gaps(seen: Array, alive: Array, time: int, rng: np.random.Generato
     if gaps.sum() < _LEAST_REAL * seen.sum():
         length = seen.shape[time]
         span = max(round(_OUTAGE * length), 1)
-        start = rng.integers(length - span + 1, size=np.delete(seen.shape, time))
+        start = rng.integers(length - span + 1, size=seen.shape[:time] + seen.shape[time + 1 :])
         since = np.moveaxis(np.arange(length) - start[..., None], -1, time)
         return np.asarray(seen & (since >= 0) & (since < span))
     for _ in range(_TRIES):

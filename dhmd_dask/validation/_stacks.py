@@ -41,7 +41,7 @@ def diagonals(stack: Array) -> Array:
 def apply(stack: Array, vectors: Array) -> Array:
     """M_i x_i for each line."""
     if stack.shape[2] == 1:
-        return vectors @ stack[:, :, 0].T
+        return np.asarray(vectors @ stack[:, :, 0].T)
     return np.asarray(
         np.einsum("abi,bi->ai", stack, np.ascontiguousarray(vectors.T, stack.dtype)).T.astype(float)
     )

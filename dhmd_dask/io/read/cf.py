@@ -88,11 +88,11 @@ def _fits(label: Source, source: Source) -> bool:
     return set(sizes[:-1] if label.values.dtype == "S1" else sizes) <= allowed
 
 
-def _variable(label: Source) -> xr.Variable:
+def _variable(label: Source) -> xr.Variable[Any, Any]:
     lazy = as_dask(label.values) if could_be_data(label.values) else None
     if lazy is None or lazy.size <= _MOST_ENTRIES_READ_AT_ONCE:
         lazy = label.values[(slice(None),) * label.values.ndim]
     attrs = {key: value for key, value in label.attrs.items() if value is not None}
     if (fill := attrs.pop(OWN_FILL, None)) is not None:
         attrs.setdefault("_FillValue", fill)
-    return xr.Variable(label.dims, lazy, attrs)
+    return xr.Variable(label.named_dims, lazy, attrs)

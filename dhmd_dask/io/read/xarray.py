@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -40,7 +41,7 @@ def array_catalogue(array: xr.DataArray) -> Catalogue:
     return replace(coords, names=[own, *coords.names], candidates=[own], load=load)
 
 
-def file_array(variable: xr.Variable, name: str) -> FileArray:
+def file_array(variable: xr.Variable[Any, Any], name: str) -> FileArray:
     """For a variable that xarray reads only when it is sliced."""
     read, chunks = variable.copy(deep=False).__getitem__, _stored_chunks(variable)
     return FileArray(read, name, variable.shape, variable.dtype, chunks, variable.dims)
@@ -71,12 +72,12 @@ def _values(array: xr.DataArray, role: str) -> Values:
     return unpacked(values, marks, None if attrs.keys() & set(SCALING) else stored)
 
 
-def _stored_chunks(variable: xr.Variable) -> tuple[int, ...] | None:
+def _stored_chunks(variable: xr.Variable[Any, Any]) -> tuple[int, ...] | None:
     stored = variable.encoding.get("preferred_chunks")
     return tuple(int(np.max(stored.get(dim, 1))) for dim in variable.dims) if stored else None
 
 
-def _is_still_in_file(variable: xr.Variable) -> bool:
+def _is_still_in_file(variable: xr.Variable[Any, Any]) -> bool:
     """Whether a slice pickles as a handle and not as its values; xarray has no public test."""
     if variable.chunks is not None or variable.ndim == 0 or variable.size == 0:
         return False
