@@ -1,7 +1,7 @@
 """Fit without the hidden readings, and score each method on them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -16,6 +16,7 @@ from dhmd_dask.errors import InputError
 from dhmd_dask.io import Layout
 from dhmd_dask.validation import _hiding, _rivals
 from dhmd_dask.validation._excerpt import Excerpt
+from dhmd_dask.validation._gaussian import gaussian_filter
 
 _FEWEST_HIDDEN = 10
 _MOST_RIVAL_RANK = 32
@@ -75,8 +76,13 @@ class _Trial:
         places = np.flatnonzero(hidden)
         truth, ivar = truth.take(places).astype(float), None if ivar is None else ivar.take(places)
         misses = {name: result[name].values.take(places) - truth for name in ("filled", "denoised")}
-        for name, estimates in self._rivals(shown, places, result).items():
-            misses[name] = _least((estimate - truth for estimate in estimates), ivar)
+
+        def loss(estimate: Array) -> float:
+            """Each rival gets the rank or the widths that suit it best on the hidden readings."""
+            return float(np.sum((estimate - truth) ** 2 * (1 if ivar is None else ivar)))
+
+        for name, estimates in self._rivals(shown, places, result, loss).items():
+            misses[name] = min(estimates, key=loss) - truth
         table = np.stack(list(misses.values()))
         inside = np.abs(misses["filled"]) <= 1.96 * result["predictive_std"].values.take(places)
         figures = {
@@ -109,7 +115,7 @@ class _Trial:
         return result[wanted].compute()
 
     def _rivals(
-        self, shown: Array, places: Array, result: xr.Dataset
+        self, shown: Array, places: Array, result: xr.Dataset, loss: Callable[[Array], float]
     ) -> dict[str, Iterable[Array]]:
         """Their estimates at these flat indices. Each PCA has one for each of several ranks."""
         layout, ivar = self.problem.layout, self.excerpt.ivar
@@ -126,7 +132,9 @@ class _Trial:
         if weights is None:
             variance = result["row_variance"] * result["column_variance"]
             weights = 1 / variance.transpose(*layout.dims).values
-        weights = np.where(np.isfinite(data), flat(weights), 0)
+        weights = np.where(np.isfinite(shown), weights, 0)
+        smoothed = gaussian_filter(shown, weights, layout.sample_axes, places, loss)
+        weights = flat(weights)
         mean = _rivals.feature_mean(data, np.isfinite(data))[feature]
         ranks = _ranks(self.denoiser.n_components_, min(data.shape))
         linear = _rivals.interpolation(shown, filling.time_axis(layout))[where]
@@ -136,17 +144,13 @@ class _Trial:
             "pca": (fit.at(sample, feature) for fit in plain),
             "weighted_pca": (fit.at(sample, feature) for fit in weighted),
             "interpolation": [np.where(np.isnan(linear), mean, linear)],
+            "gaussian_filter": [smoothed],
         }
 
     def _alive(self, seen: Array) -> Array:
         layout = self.problem.layout
         samples = seen.any(layout.feature_axes, keepdims=True)
         return np.asarray(samples & seen.any(layout.sample_axes, keepdims=True))
-
-
-def _least(misses: Iterable[Array], ivar: Array | None) -> Array:
-    """So each PCA gets the rank that suits it best on the hidden readings."""
-    return min(misses, key=lambda miss: np.sum(miss**2 * (1 if ivar is None else ivar)))
 
 
 def _ranks(found: int, short_side: int) -> list[int]:
