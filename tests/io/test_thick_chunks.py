@@ -1,11 +1,11 @@
 """Chunks thicker than a band are decoded a part at a time."""
 
 import itertools
+from compression import zstd
 
 import numpy as np
 import pytest
 import zarr
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -38,8 +38,11 @@ def test_regions_in_any_order_hold_the_stored_values(array, borders):
 
 
 def test_successive_regions_open_each_chunk_once(tmp_path, monkeypatch):
-    array, opened, real = stored(tmp_path / "a.zarr"), [], zstandard.ZstdDecompressor
-    monkeypatch.setattr(zstandard, "ZstdDecompressor", lambda: opened.append(1) or real())
+    array, opened, real = stored(tmp_path / "a.zarr"), [], zstd.ZstdDecompressor
+    # A file that is rewound makes a new decompressor too.
+    monkeypatch.setattr(
+        "compression.zstd._zstdfile.ZstdDecompressor", lambda **_: opened.append(1) or real()
+    )
     blocks = list(array.read_each(regions(range(0, 51, 5))))
     np.testing.assert_array_equal(np.concatenate(blocks), VALUES)
     assert len(opened) == 3 * 2 * 2
@@ -52,6 +55,7 @@ def test_successive_regions_open_each_chunk_once(tmp_path, monkeypatch):
         lambda content: content[:-20],
         lambda content: b"",
         lambda content: content + content,
+        lambda content: content + b"trailing bytes",
         lambda content: content[:-30] + bytes([content[-30] ^ 1]) + content[-29:],
     ],
 )

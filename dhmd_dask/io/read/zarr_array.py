@@ -66,8 +66,12 @@ class ZarrArray(LazyArray):
 
     def read_each(self, regions: Sequence[Region]) -> Iterator[Array]:
         streams: Streams = {}
-        for region in regions:
-            yield self._read(whole_region(region, self.shape), streams)
+        try:
+            for region in regions:
+                yield self._read(whole_region(region, self.shape), streams)
+        finally:
+            for stream in streams.values():
+                stream.close()
 
     def _read(self, region: Region, streams: Streams) -> Array:
         spans = [range(part.start, part.stop) for part in region]

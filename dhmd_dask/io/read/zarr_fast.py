@@ -6,22 +6,21 @@ open between regions, so that a thick one is decoded once.
 """
 
 import math
-import mmap
 import struct
+from compression import zstd
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numcodecs
 import numpy as np
-import zstandard
 from zarr.codecs import BytesCodec
 from zarr.storage import LocalStore
 
 from dhmd_dask.arrays import Array
 
 type Index = tuple[int, ...]
-type Streams = dict[Index, tuple[mmap.mmap, zstandard.ZstdDecompressionReader]]
+type Streams = dict[Index, zstd.ZstdFile]
 
 _DECODERS = {"zstd": numcodecs.Zstd, "blosc": numcodecs.Blosc}
 _CANARY = np.frombuffer(b"\x9d\x1f\xc4\x6b\xe2\x37\x58\xa1", np.uint8)
@@ -72,8 +71,8 @@ class ChunkFiles:
     def can_stream(self) -> bool:
         """Whether all the chunks that one step along the first axis crosses can be open at once."""
         sizes = zip(self.metadata.shape[1:], self.shape[1:], strict=True)
-        suitable = isinstance(self.codec, numcodecs.Zstd) and hasattr(mmap, "MADV_DONTNEED")
-        return suitable and math.prod(-(-size // step) for size, step in sizes) <= _MOST_OPEN
+        crossed = math.prod(-(-size // step) for size, step in sizes)
+        return isinstance(self.codec, numcodecs.Zstd) and crossed <= _MOST_OPEN
 
     def read_into(self, block: Array, overlap: Overlap, streams: Streams) -> None:
         """A bad file raises ValueError."""
@@ -114,23 +113,19 @@ class ChunkFiles:
         """With its last lines, a chunk is checked to its end."""
         index, rows, height = overlap.index, overlap.in_chunk[0], self.shape[0]
         line_bytes = self.dtype.itemsize * math.prod(self.shape[1:])
-        if index not in streams or streams[index][1].tell() > rows.start * line_bytes:
-            with path.open("rb") as file:
-                pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            reader = zstandard.ZstdDecompressor().stream_reader
-            streams[index] = pages, reader(memoryview(pages), read_across_frames=True)
-        pages, stream = streams[index]
+        if index not in streams:
+            streams[index] = zstd.ZstdFile(path)
+        stream = streams[index]
         last = rows.stop == min(height, self.metadata.shape[0] - index[0] * height)
         end = (height if last else rows.stop) * line_bytes
         try:
             stream.seek(rows.start * line_bytes)
             stream.readinto(target.data)
             _require(stream.seek(end + last) == end)
-        except zstandard.ZstdError as error:
+        except (zstd.ZstdError, EOFError) as error:
             raise ValueError(error) from error
-        pages.madvise(mmap.MADV_DONTNEED)  # Or Dask would count them as the worker's memory.
         if last:
-            del streams[index]
+            streams.pop(index).close()
 
 
 def _require(right_length: bool) -> None:
