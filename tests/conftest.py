@@ -166,6 +166,9 @@ class _WebHandler(http.server.BaseHTTPRequestHandler):
 def web(tmp_path, monkeypatch):
     """A server of the test's folder at `url`. Set `failure` to give a status for a request."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # No pause between retries, here or in a command's own process.
+    monkeypatch.setitem(fsspec.config.conf, "http", {"retry_wait": 0})
+    monkeypatch.setenv("FSSPEC_HTTP", '{"retry_wait": 0}')
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _WebHandler) as server:
         server.folder, server.url = tmp_path, f"http://127.0.0.1:{server.server_port}"
         server.failure, server.ranges, server.sent = lambda request: None, True, 0

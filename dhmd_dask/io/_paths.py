@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 from urllib.parse import unquote
@@ -127,7 +126,7 @@ class Place:
         remote = None
         if not self.local:
             size, _ = self.version or self.pinned().version or (None, None)
-            remote = RangeReader(self.shown, size, partial(self.fs.cat_file, self.path))
+            remote = RangeReader(self.shown, size, *self._resolved())
         try:
             with io.BufferedReader(remote or io.FileIO(self.address), _REQUEST_BYTES) as stream:
                 yield gzip.GzipFile(fileobj=stream) if self.suffixes[-1:] == [".gz"] else stream

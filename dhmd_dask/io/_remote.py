@@ -1,12 +1,16 @@
 """Reading from a server, and reporting its failures without their credentials."""
 
 import io
+import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from dhmd_dask.errors import InputError
+
+# fsspec warns of each retry with the whole URL and the request's headers, credentials included.
+logging.getLogger("fsspec.http").addFilter(lambda record: record.levelno != logging.WARNING)
 
 
 class OutageError(ConnectionError):
@@ -55,10 +59,10 @@ def _failure(url: str, error: BaseException, worked_before: bool) -> Exception:
 class RangeReader(io.RawIOBase):
     """A remote file that ends at an outage. Its owner raises that, as a parser might hide it."""
 
-    def __init__(self, url: str, size: int | None, fetch: Callable[..., bytes]) -> None:
+    def __init__(self, url: str, size: int | None, fs: Any, path: str) -> None:
         self.outage: OutageError | None = None
-        self._url, self._fetch, self._position = url, fetch, 0
-        self._whole = fetch() if size is None else b""
+        self._url, self._fs, self._path, self._position = url, fs, path, 0
+        self._whole = fs.cat_file(path) if size is None else b""
         self._size = size or len(self._whole)
 
     def readable(self) -> bool:
@@ -76,7 +80,7 @@ class RangeReader(io.RawIOBase):
             return 0
         try:
             with contacting(self._url, worked_before=True):
-                content = self._whole or self._fetch(start=start, end=stop)
+                content = self._whole or self._fetch(start, stop)
         except OutageError as outage:
             self.outage = outage
             return 0
@@ -85,3 +89,10 @@ class RangeReader(io.RawIOBase):
         buffer[: len(content)] = content
         self._position += len(content)
         return len(content)
+
+    def _fetch(self, start: int, stop: int) -> Any:
+        if not self._url.startswith("http"):
+            return self._fs.cat_file(self._path, start=start, end=stop)
+        # Given the range itself, fsspec would download a whole file and then throw it away.
+        headers = {**self._fs.kwargs.get("headers", {}), "Range": f"bytes={start}-{stop - 1}"}
+        return self._fs.cat_file(self._path, headers=headers)

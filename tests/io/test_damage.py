@@ -92,7 +92,7 @@ def test_input_that_changes_after_it_was_opened(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_outage_is_no_damage_and_shows_no_secret(tmp_path, web, name):
+def test_outage_is_no_damage_and_shows_no_secret(tmp_path, web, caplog, name):
     WRITERS[name](tmp_path / name)
     url = f"{web.url}/{name}".replace("//", "//me:hush@") + ("?sig=hush" * (name != "a.zarr"))
     survey = open_survey(url)
@@ -108,6 +108,15 @@ def test_outage_is_no_damage_and_shows_no_secret(tmp_path, web, name):
         open_survey(url)
     web.failure, web.ranges = lambda request: None, False
     assert_array_equal(survey.values[5:, 1:], MATRIX[5:, 1:])
+    assert "hush" not in caplog.text
+
+
+def test_a_passing_failure_is_retried(tmp_path, web):
+    WRITERS["a.npy"](tmp_path / "a.npy")
+    survey, statuses = open_survey(f"{web.url}/a.npy"), [503, 503]
+    web.failure = lambda request: request.command == "GET" and statuses and statuses.pop()
+    assert_array_equal(survey.values[:, :], MATRIX)
+    assert not statuses
 
 
 @pytest.mark.parametrize(
