@@ -48,6 +48,7 @@ def job(
     """
     destination = Place.of(output)
     public = {name: shown(v) if isinstance(v, str) else v for name, v in settings.items()}
+    public = json.loads(json.dumps(public))  # As a stored identity has them: a tuple is a list.
     # Dask takes a key with hyphens and one with underscores for the same.
     sizes = {key.replace("_", "-"): value for key, value in dask.config.get("dhmd", {}).items()}
     places = [place for given in inputs for place in matches(given)]
