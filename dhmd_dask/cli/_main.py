@@ -49,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Return 0 on success, 2 for bad input, 1 if the machine failed, and 128 plus any signal."""
     try:
         with stopping_on_signals():
-            args = _parser().parse_args(argv)
+            words = denoise.with_joined_variables(sys.argv[1:] if argv is None else argv)
+            args = _parser().parse_args(words)
             COMMANDS[args.command].run(args)
     except InputError as error:
         return _report(error, status=2)

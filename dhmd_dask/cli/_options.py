@@ -98,13 +98,15 @@ def add_fit(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         help="take every entry for a measurement",
     )
-    group.add_argument(
+    smooth = group.add_mutually_exclusive_group()
+    smooth.add_argument(
         "--smooth",
-        action="append",
-        metavar="DIM",
-        help="a dimension whose order has meaning; repeat for more (default: found from the data)",
+        type=_values.names,
+        action="extend",
+        metavar="DIM,...",
+        help="the only dimensions whose order may count (default: found from the data)",
     )
-    group.add_argument(
+    smooth.add_argument(
         "--no-smooth", dest="smooth", action="store_false", help="keep the components' priors white"
     )
     group.add_argument(
@@ -145,9 +147,12 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
 def check_fit(args: argparse.Namespace, survey: Survey) -> None:
     """Refuse options of the fit that do not go with the input."""
     from dhmd_dask.api.options import Options
+    from dhmd_dask.api.ordering import require_dims
+    from dhmd_dask.api.problem import Problem
 
-    stated = survey.ivar is not None or survey.sigma is not None
-    Options(**fit_options(args)).check_noise(is_given=stated)
+    options, problem = Options(**fit_options(args)), Problem.of(survey, {})
+    options.check_noise(is_given=problem.stated)
+    require_dims(problem, options)
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:

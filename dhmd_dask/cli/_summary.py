@@ -26,6 +26,7 @@ def print_summary(summary: Mapping[str, Any], *, passes: str) -> None:
     if abs(summary["error_scale"] - 1) > _NOTABLE_ERROR_SCALE:
         lines["real noise"] = f"{summary['error_scale']:.3g} times the stated errors"
     lines["likelihood"] = summary["likelihood"]
+    lines["smooth along"] = _printable(summary["smooth_dims"]) or "no dimension"
     if "converged" in summary:
         lines["converged"] = "yes" if summary["converged"] else _NOT_CONVERGED
     lines |= {"passes": passes, "time": f"{summary['seconds']:.1f} s", "wrote": summary["output"]}
@@ -63,6 +64,11 @@ def write_json(summary: Mapping[str, Any], path: str) -> None:
     # In place, as the file may be a mount of its own, like a Pod's termination message.
     place = Place.of(path)
     place.fs.pipe_file(place.path, f"{line}\n".encode())
+
+
+def _printable(text: str) -> str:
+    """A name in a file may hold a line break, or a code that a terminal obeys."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Denoise a matrix, and write the result."""
 
 import argparse
+from collections.abc import Iterable
 
 from dhmd_dask.cli import _job, _options, _values
 from dhmd_dask.errors import InputError
@@ -29,6 +30,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", help="apply this saved model, and fit nothing")
     _job.add_arguments(parser)
+
+
+def with_joined_variables(words: Iterable[str]) -> list[str]:
+    """Reads `--write a b` as `--write a,b`. With `nargs`, it would take a following IN and OUT."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-2:-1] == ["--write"] and word in (*OPTIONAL, *GROUPS, "scores"):
+            joined[-1] += f",{word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def run(args: argparse.Namespace) -> None:

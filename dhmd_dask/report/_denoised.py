@@ -65,6 +65,7 @@ def _explain(plot: Plot, view: View, line: Piece, along: Hashable) -> None:
         plot.note(f"Each line is {len(axis.positions):,} of {axis.size:,} along {axis.name}")
     if view.is_rebuilt:
         plot.note("The result holds no denoised, so this is rebuilt from the scores and components")
+        plot.note("It lacks any local signal")
     if "data" not in line.variables:
         plot.note(f"No raw data: the result does not hold them, and {view.no_survey}")
     if "denoised_std" not in line.variables:

@@ -9,10 +9,12 @@ import numpy as np
 import xarray as xr
 
 from dhmd_dask.report._html import render
+from dhmd_dask.report._piece import plain
 from dhmd_dask.report._style import percent
 from dhmd_dask.report._view import View
 
 _SHOWN, _LISTED = 6, 200
+_LONGEST_NAMES = 120
 _NOTABLE_ERROR_SCALE = 0.05
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "explained_variance_ratio": ("variance", percent),
@@ -73,6 +75,10 @@ def _outcomes(attrs: dict[Any, Any]) -> list[tuple[str, str, str]]:
     if isinstance(likelihood := attrs.get("likelihood"), str):
         meaning = "Poisson noise grows with the signal, and normal noise does not"
         outcomes.append((likelihood.capitalize(), "likelihood", meaning))
+    if isinstance(dims := attrs.get("smooth_dims"), str):
+        meaning = "The dimensions along which a component or the mean is like its neighbours"
+        noun = "smooth dimension" if dims and "," not in dims else "smooth dimensions"
+        outcomes.append((plain(dims, _LONGEST_NAMES) or "No", noun, meaning))
     if (converged := _converged(attrs)) is not None:
         meaning = "Whether the fit met its stop test"
         outcomes.append(("Yes" if converged else "No", "converged", meaning))

@@ -128,7 +128,7 @@ class View:
     def fields(self, places: Sequence[Cuts], *, with_std: bool = False) -> list[Piece]:
         """Those of `data`, `denoised`, `residual`, `noise` and `modes` that can be had.
 
-        `modes` is `denoised` less the mean, over the product noise, which keeps its rank low.
+        `modes` is `denoised` less the mean, over the product noise, which adds no rank.
         """
         names = ["denoised", "residual", "row_variance", "column_variance", "column_mean"]
         names += ["sample_scale", *["denoised_std"] * with_std]

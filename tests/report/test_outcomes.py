@@ -1,4 +1,4 @@
-"""The likelihood and convergence, in the report and in a notebook."""
+"""The likelihood, smooth dimensions and convergence, in the report and in a notebook."""
 
 from pathlib import Path
 
@@ -37,10 +37,27 @@ def test_the_report_says_that_a_fit_has_not_converged(dhmd, result, name):
     assert page.count(NOTICE) == 1
 
 
-def test_an_output_that_records_neither_is_still_reported(dhmd, result):
+@pytest.mark.parametrize("name", ["out.nc", "out.zarr"])
+@pytest.mark.parametrize(
+    ("dims", "shown"),
+    [
+        ("", figure("No", "smooth dimensions")),
+        ("time, lat", figure("time, lat", "smooth dimensions")),
+        ("<i>x&y", figure("&lt;i&gt;x&amp;y", "smooth dimension")),
+    ],
+    ids=["none", "two", "markup"],
+)
+def test_the_report_names_the_smooth_dimensions(dhmd, result, name, dims, shown):
+    page = page_of(dhmd, result.assign_attrs(smooth_dims=dims), name)
+    assert shown in page
+    assert "<i>" not in page
+
+
+def test_an_output_that_records_none_of_them_is_still_reported(dhmd, result):
     older = result.copy()
-    del older.attrs["converged"], older.attrs["likelihood"]
+    del older.attrs["converged"], older.attrs["likelihood"], older.attrs["smooth_dims"]
     page = page_of(dhmd, older, "out.nc")
     assert figure(2, "modes") in page
     assert "converged" not in page
     assert "likelihood" not in page
+    assert "smooth dimension" not in page
