@@ -22,7 +22,9 @@ def tables(draw):
     rng, shape = np.random.default_rng(draw(st.integers(0, 2**16))), draw(SHAPES)
     values = (rng.integers(-4000, 4000, shape) / 4).astype(draw(st.sampled_from(["f4", "f8"])))
     values[rng.random(shape) < draw(st.sampled_from([0, 0.3, 0.8]))] = np.nan
-    times = np.datetime64("1999-12-25", "s") + np.cumsum(rng.integers(1, 10**6, shape[0]))
+    times = np.datetime64("1999-12-25", "s") + np.cumsum(rng.integers(1, 10**6, shape[0])).astype(
+        "m8[s]"
+    )
     stations = draw(st.lists(NAMES, min_size=shape[1], max_size=shape[1], unique=True))
     return xr.DataArray(values, {"time": times, "feature": np.array(stations, object)}, name="v")
 

@@ -39,9 +39,7 @@ def assert_clean(store):
     assert clean.attrs["n_passes"] > 1
 
     def check(path):
-        # Left to guess, older releases of xarray hand any URL to netCDF4.
-        engine = "zarr" if str(path).endswith(".zarr") else None
-        xr.testing.assert_equal(xr.load_dataset(path, engine=engine), clean)
+        xr.testing.assert_equal(xr.load_dataset(path), clean)
 
     return check
 

@@ -31,8 +31,7 @@ def write_netcdf(
     write_zarr(blocks, store, stage.folder, {}, progress)
     for name, variable in lazy.items():
         written = da.from_zarr(open_zarr_node(store / str(name), staged=True))
-        # zarr spells out the byte order, which netCDF4 takes for a foreign one. And some releases
-        # of xarray store booleans there as bytes.
+        # zarr spells out the byte order, which netCDF4 takes for a foreign one.
         dtype = variable.dtype.newbyteorder("=")
         meta = np.empty((0,) * written.ndim, dtype)
         variable.data = written.map_blocks(partial(np.asarray, dtype=dtype), meta=meta)
