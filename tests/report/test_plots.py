@@ -139,7 +139,7 @@ def test_a_billion_lazy_rows_cost_a_few_chunks(model, survey, tmp_path):
 
     def block(block_id=None):
         reads.add(block_id[0])
-        assert len(reads) <= 4
+        assert len(reads) <= 12
         return np.resize(np.nan_to_num(survey["flux"].values), (rows, 60))
 
     lazy = da.map_blocks(block, chunks=((rows,) * 4000, (60,)), meta=np.empty((0, 0), "f4"))
@@ -147,7 +147,8 @@ def test_a_billion_lazy_rows_cost_a_few_chunks(model, survey, tmp_path):
     plot.report(result, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert (page.count("<img"), page.count("of 1,000,000,000 samples")) == (5, 4)
-    assert sorted(reads) == [500, 1500, 2500, 3500]
+    # Each band takes its margins from the two beside it.
+    assert reads == {band + step for band in (500, 1500, 2500, 3500) for step in (-1, 0, 1)}
 
 
 @settings(deadline=None, max_examples=60)
