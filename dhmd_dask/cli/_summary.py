@@ -25,8 +25,8 @@ def print_summary(summary: Mapping[str, Any], *, passes: str) -> None:
     }
     if abs(summary["error_scale"] - 1) > _NOTABLE_ERROR_SCALE:
         lines["real noise"] = f"{summary['error_scale']:.3g} times the stated errors"
-    lines["likelihood"] = summary["likelihood"]
     lines["smooth along"] = _printable(summary["smooth_dims"]) or "no dimension"
+    lines["likelihood"] = summary["likelihood"]
     if "converged" in summary:
         lines["converged"] = "yes" if summary["converged"] else _NOT_CONVERGED
     lines |= {"passes": passes, "time": f"{summary['seconds']:.1f} s", "wrote": summary["output"]}

@@ -66,8 +66,8 @@ def test_simulated_store_is_denoised_with_no_options(dhmd):
 def test_denoise_on_worker_processes(dhmd_process, truth, tmp_path):
     status, out, err = dhmd_process("denoise in.zarr out.zarr --var data --workers 2")
     assert (status, err) == (0, "")
-    assert re.search(r"rank +2\nnoise spread .*\npredicted error .*\nlikelihood ", out)
-    assert re.search(r"likelihood +normal\nconverged +yes\npasses .*\ntime ", out)
+    assert re.search(r"rank +2\nnoise spread .*\npredicted error .*\nsmooth along +no dim", out)
+    assert re.search(r"dimension\nlikelihood +normal\nconverged +yes\npasses .*\ntime ", out)
     assert error_over_limit(tmp_path / "out.zarr", truth) < 1.3
     written = set(xr.load_dataset(tmp_path / "out.zarr"))
     assert {"scores", "components", "row_variance"} <= written
