@@ -1,6 +1,7 @@
 """Raw and denoised values side by side."""
 
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -64,6 +65,7 @@ def _explain(plot: Plot, view: View, line: Piece, along: Hashable) -> None:
         plot.note(f"Each line is {len(axis.positions):,} of {axis.size:,} along {axis.name}")
     if view.is_rebuilt:
         plot.note("The result holds no denoised, so this is rebuilt from the scores and components")
+        plot.note("It lacks any local signal")
     if "data" not in line.variables:
         plot.note(f"No raw data: the result does not hold them, and {view.no_survey}")
     if "denoised_std" not in line.variables:
@@ -83,13 +85,13 @@ def _at(view: View, index: Index) -> Cuts:
     return {dim: [slice(start, start + 1)] for dim, start in starts.items()}
 
 
-def _signal_to_noise(view: View, over: list[Hashable]) -> xr.Variable:
+def _signal_to_noise(view: View, over: list[Hashable]) -> xr.Variable[Any, Any]:
     """NaN for a line that has under half as much data as the fullest."""
     found = view.excerpt.variables
     signal = found["denoised"]
     count = found.get("data", signal).count(over)
     anomaly = signal - signal.sum(over) / signal.count(over).clip(1)
-    ratio: xr.Variable = (anomaly**2).sum(over)
+    ratio: xr.Variable[Any, Any] = (anomaly**2).sum(over)
     if "noise" in found:
         ratio = ratio / (found["noise"] ** 2).sum(over).clip(1e-300)
     return ratio.copy(data=np.where((count > 0) & (2 * count >= count.max()), ratio, np.nan))
@@ -107,7 +109,7 @@ def _chosen_lines(view: View, along: Hashable) -> list[tuple[Index, str]]:
     return [(index(flat), level) for flat, level in _ranked(ratio)]
 
 
-def _ranked(ratio: xr.Variable) -> list[tuple[int, str]]:
+def _ranked(ratio: xr.Variable[Any, Any]) -> list[tuple[int, str]]:
     order = np.argsort(ratio.values, axis=None)[: int(ratio.count())]
     if not order.size:
         raise UnavailableError("the part of the data that was read is all gaps; select another")

@@ -128,7 +128,7 @@ class View:
     def fields(self, places: Sequence[Cuts], *, with_std: bool = False) -> list[Piece]:
         """Those of `data`, `denoised`, `residual`, `noise` and `modes` that can be had.
 
-        `modes` is `denoised` less the mean, over the product noise, which keeps its rank low.
+        `modes` is `denoised` less the mean, over the product noise, which adds no rank.
         """
         names = ["denoised", "residual", "row_variance", "column_variance", "column_mean"]
         names += ["sample_scale", *["denoised_std"] * with_std]
@@ -139,7 +139,7 @@ class View:
         return [self._completed(piece) for piece in pieces]
 
     @cached_property
-    def residual(self) -> xr.Variable:
+    def residual(self) -> xr.Variable[Any, Any]:
         """That of the excerpt, in units of the noise."""
         self.require_samples()
         self.require("row_variance", "column_variance")
@@ -148,7 +148,7 @@ class View:
             raise UnavailableError(f"the result holds no residual, and {self.no_survey}")
         return (found["residual"] / found["noise"]).transpose(*self.dims)
 
-    def matrix(self, field: xr.Variable) -> Array:
+    def matrix(self, field: xr.Variable[Any, Any]) -> Array:
         """With a row for each sample."""
         return field.values.reshape(math.prod(field.shape[: len(self.sample_dims)]), -1)
 
