@@ -113,7 +113,7 @@ class Denoiser:
         return result.scores(*self._new_samples(data, inputs))
 
     def inverse_transform(self, scores: Any) -> xr.DataArray:
-        """The signal that these scores stand for. Labelled scores may hold any of the modes.
+        """The low-rank signal of these scores. Labelled scores may hold any of the modes.
 
         With `normalize`, multiply it by `sample_scale` to restore the data's units.
         """

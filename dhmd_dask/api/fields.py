@@ -21,6 +21,8 @@ from dhmd_dask.solve import Band
 @dataclass(frozen=True)
 class Fields:
     problem: Problem
+    tiles: Bands
+    """The problem's bands, with margins."""
     readout: Any
     """As `Bands.readout` gives it."""
     options: Options
@@ -29,10 +31,6 @@ class Fields:
     def denoised_and_table(self) -> Any:
         """One task makes both, so that the scores cost no second read beside `denoised`."""
         return self.tiles.map(Readout.denoised, self.readout, "denoise")
-
-    @cached_property
-    def tiles(self) -> Bands:
-        return self.problem.bands.overlapping()
 
     def variables(self) -> dict[str, Any]:
         bands = self.problem.bands

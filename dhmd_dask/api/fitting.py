@@ -98,7 +98,7 @@ def _read_out(
     features = None
     if not problem.rows_are_samples:
         plain = Readout(fit.model, np.eye(fit.model.slots), ordering=order)
-        features = passes.table(plain, overlap=True)
+        features = passes.table(plain)
     n_modes = None if options.n_components == "auto" else options.n_components
     learned = Learned.of(fit, settings, stated, features, n_modes, area)
     readout = learned.readout(fit.model, rows_are_samples=problem.rows_are_samples)

@@ -52,7 +52,7 @@ _IN_SCALED_UNITS = {"scores", "scores_std", "column_mean", "amplitude"}
 
 def assemble(problem: Problem, readout: Readout, state: Fitted) -> xr.Dataset:
     layout, bands, learned = problem.layout, problem.bands, state.learned
-    fields = Fields(problem, bands.readout(readout), state.options)
+    fields = Fields(problem, bands.overlapping(readout), bands.readout(readout), state.options)
     if problem.rows_are_samples:
         table = Table(fields.tiles.table(fields.denoised_and_table, readout.table_width, item=1))
     else:
@@ -82,7 +82,7 @@ def assemble(problem: Problem, readout: Readout, state: Fitted) -> xr.Dataset:
 
 
 def scores(problem: Problem, readout: Readout) -> xr.DataArray:
-    bands = problem.bands.overlapping()
+    bands = problem.bands.overlapping(readout)
     table = Table(
         bands.table(bands.map(Readout.table, bands.readout(readout), "scores"), readout.table_width)
     )

@@ -58,9 +58,10 @@ class Bands:
             return self
         return Bands.of(self.sources, replace(self.cutter, plan=plan.thinned()))
 
-    def overlapping(self) -> Bands:
-        """For a read-out that draws on neighbours. Its results lose the margins again."""
-        if self.cutter.row_covariance is not None or math.prod(self.plan.grid) == 1:
+    def overlapping(self, readout: Readout) -> Bands:
+        """With the margins that this read-out needs. Its results lose the margins again."""
+        wanted = readout.ordering and readout.ordering.across_rows
+        if not wanted or self.cutter.row_covariance is not None or math.prod(self.plan.grid) == 1:
             return self
         plan, reach = self.plan.widened(), margin(len(self.plan.shape))
         arrays = (_cut(array, plan.chunks, self.cutter.label) for array in self.arrays)

@@ -32,8 +32,9 @@ class Cost:
         n, d = plan.matrix_shape
         band, chunk = (itemsize * math.prod(map(max, chunks)) for chunks in (plan.chunks, stored))
         reads = math.prod(-(-max(a) // max(b)) for a, b in zip(stored, plan.chunks, strict=True))
-        # The data, a copy with its gaps zeroed and their mask, and the denoised band.
-        held = (3.25 + 1.25 * has_ivar) * band + 2 * chunk
+        # The data, its next neighbour, a copy with margins, one with its gaps zeroed and their
+        # mask, and the denoised band.
+        held = (5.25 + 4.25 * has_ivar) * band + 2 * chunk
         copies = 1 if plan.in_memory else _PARTIAL_SUMS
         # Each line of a band or column has a mean, a variance and their single-precision copies.
         # A column also has a gradient in every partial sum, and with weights a curvature.

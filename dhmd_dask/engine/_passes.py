@@ -66,10 +66,10 @@ class Passes:
         result: Total = self._run(total, parts, name).item()
         return result
 
-    def table(self, readout: Readout, *, overlap: bool = False) -> Table:
+    def table(self, readout: Readout) -> Table:
         """Every row's results, on the driver."""
         self.count += self._bands.readout(readout) is not readout
-        bands = self._bands.overlapping() if overlap else self._bands
+        bands = self._bands.overlapping(readout)
         results = bands.map(Readout.table, self._bands.readout(readout), "components")
         table = self._run(bands.table(results, readout.table_width), results, "components")
         return Table(table.reshape(-1, readout.table_width))

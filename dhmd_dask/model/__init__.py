@@ -1,6 +1,7 @@
 """The parts of the model: likelihood, outliers, noise levels, correlation, priors, local signal."""
 
 from dhmd_dask.model._correlation import LAGS, Correlation
+from dhmd_dask.model._haar import Box
 from dhmd_dask.model._histograms import Additive, Histogram, RowHistograms
 from dhmd_dask.model._levels import Levels, least_scatter_cost
 from dhmd_dask.model._likelihood import LIKELIHOODS, Likelihood, Normal, Poisson
@@ -18,6 +19,7 @@ __all__ = [
     "LAGS",
     "LIKELIHOODS",
     "Additive",
+    "Box",
     "Brightness",
     "Correlation",
     "Histogram",

@@ -41,7 +41,7 @@ def floor_factors(
 
 
 def shared_loudness(residual: Array, precision: Array, level: Array) -> Array:
-    """Which rows are far louder than the usual, and much like another such row. That is no noise."""
+    """Which rows are far louder than most, and much like another such row. That is no noise."""
     loud = np.argsort(-level)[: min(np.count_nonzero(level > _LOUD), _MOST_LOUD)]
     signs = np.sign(residual[loud]) * (precision[loud] > 0)
     seen = np.abs(signs)

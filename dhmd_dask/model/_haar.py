@@ -37,7 +37,7 @@ def shrunk(
         coarse = walk(x0 - share * step, total, scale, level + 1)
         if coarse is None and detail is None:
             return None
-        mean, variance = coarse or (np.zeros_like(share),) * 2
+        mean, variance = coarse or np.zeros((2, *share.shape), share.dtype)
         means, variances = (mean, mean), (variance, variance)
         if detail is not None:
             means = (first := mean + share * detail[0]), first - detail[0]

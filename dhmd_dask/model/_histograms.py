@@ -57,7 +57,7 @@ class Histogram(Additive):
 
     @property
     def means(self) -> Array:
-        return self.sums / np.where(self.counts > 0, self.counts, 1)
+        return np.asarray(self.sums / np.where(self.counts > 0, self.counts, 1))
 
     def doubled(self, times: int) -> Histogram:
         shift = times * _BINS_PER_OCTAVE

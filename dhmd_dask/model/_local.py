@@ -13,7 +13,7 @@ from dhmd_dask.model._outliers import Outliers
 from dhmd_dask.model._screen import Screen, box_around
 from dhmd_dask.model._sources import sources
 
-_DEEPEST = 6
+_DEEPEST, _SHIFTS = 6, 8
 _SPOILED = 4.0
 _CLIP, _ROUNDS = 3.0, 4
 _TRIAL_ENTRIES = 2**18
@@ -76,7 +76,7 @@ def local_signal(patch: Patch) -> Local | None:
     bumps, spread = sources(residual, fitted, screen.peaks, patch.allowed, patch.lags)
     residual -= bumps
     depths = _best_depths(residual, noise, axes, patch.lags)
-    mean, variance = Multiscale(depths, patch.lags).averaged(residual, noise)
+    mean, variance = Multiscale(depths, patch.lags).averaged(residual, noise, _SHIFTS)
     leverage = np.minimum(variance * noise, 1)
     return Local(mean + bumps, variance + spread * (1 - leverage) ** 2 + doubt, leverage)
 
@@ -94,7 +94,7 @@ def _best_depths(
     residual, precision = residual[part], precision[part]
 
     def risk(depths: Scale) -> float:
-        trial = Multiscale(depths, lags).trial(residual, precision)
+        trial = Multiscale(depths, lags).posterior(residual, precision, 1)
         misfit = np.sum(precision * (trial.mean - residual) ** 2, dtype=float)
         return float(misfit + 2 * trial.freedom)
 
@@ -167,7 +167,7 @@ def _without_spikes(patch: Patch, precision: Array) -> tuple[Array, Array, Array
 
 def _largest_neighbour(values: Array, axes: Array) -> Array:
     largest = np.zeros_like(values)
-    for axis in np.flatnonzero(axes):
+    for axis in np.flatnonzero(axes).tolist():
         early, late = along(axis, slice(-1)), along(axis, slice(1, None))
         np.maximum(largest[early], values[late], out=largest[early])
         np.maximum(largest[late], values[early], out=largest[late])

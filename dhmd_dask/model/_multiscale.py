@@ -15,7 +15,7 @@ import scipy.fft
 from dhmd_dask.arrays import Array
 from dhmd_dask.model._haar import Scale, along, noise_gain, noise_spectrum, shrunk
 
-_SHIFTS, _EM_STEPS = 8, 16
+_EM_STEPS = 16
 _EVIDENCE = 2.0
 """In nats: what a subband's mixture must gain over noise alone."""
 _PROBE = 0.3
@@ -46,9 +46,8 @@ class Multiscale:
         reach = 2 if np.count_nonzero(depths) == 1 else 1
         self._reach = [reach * (depth > 0) for depth in depths]
 
-    def trial(self, values: Array, precision: Array) -> Posterior:
-        """At one shift of the transform."""
-        mean, variance = self._shifted(values, precision, 0)
+    def posterior(self, values: Array, precision: Array, shifts: int) -> Posterior:
+        first = self._shifted(values, precision, 0)
         root = np.sqrt(precision)
         signs = np.random.default_rng(0).integers(2, size=values.shape, dtype=np.int8) * 2 - 1
         if (colour := noise_spectrum(self._lags, values.shape)).ndim:
@@ -56,19 +55,19 @@ class Multiscale:
         step = np.divide(signs, root / _PROBE, out=np.zeros_like(root), where=root > 0)
         moved = self._shifted(values + step, precision, 0)[0]
         learned = sum(mixture is not None for mixture in self._mixtures.values())
-        freedom = np.vdot((moved - mean) * root, signs) / _PROBE + learned
-        return Posterior(mean, variance, float(freedom))
+        freedom = np.vdot((moved - first[0]) * root, signs) / _PROBE + learned
+        return Posterior(*self.averaged(values, precision, shifts, first), float(freedom))
 
-    def averaged(self, values: Array, precision: Array) -> tuple[Array, Array]:
-        """The mean and the variance, averaged over shifts so that no block edges show."""
-        mean, variance = np.zeros((2, *values.shape), values.dtype)
-        shifts = _SHIFTS if any(self._depths) else 1
-        for index in range(shifts):
+    def averaged(
+        self, values: Array, precision: Array, shifts: int, first: tuple[Array, Array] | None = None
+    ) -> tuple[Array, Array]:
+        """The mean and the variance over shifts of the transform, so that no block edges show."""
+        mean, variance = first or self._shifted(values, precision, 0)
+        shifts = shifts if any(self._depths) and any(self._mixtures.values()) else 1
+        for index in range(1, shifts):
             part = self._shifted(values, precision, index)
             mean += part[0]
             variance += part[1]
-            if not any(self._mixtures.values()):
-                break
         return mean / shifts, variance / shifts
 
     def _shifted(self, values: Array, precision: Array, index: int) -> tuple[Array, Array]:
@@ -96,7 +95,7 @@ class Multiscale:
         cells += _bin(np.log2(typical) + 8, _PRECISIONS)
         if scale not in self._mixtures:
             seen = w > 0
-            looks = max(float((total / typical)[seen].sum()) / max(seen.sum(), 1), 1.0)
+            looks = max(float((total / typical)[seen].sum()) / max(int(seen.sum()), 1), 1.0)
             self._mixtures[scale] = _Mixture.learned(cells[seen], looks)
         if (mixture := self._mixtures[scale]) is None:
             return None

@@ -32,7 +32,7 @@ class Brightness:
     """What γ is taken to be until the data say otherwise."""
 
     def expected(self, log_noise: Array) -> Array:
-        return np.exp(self.exponent * self._centred(log_noise))
+        return np.asarray(np.exp(self.exponent * self._centred(log_noise)))
 
     def estimate(self, log_noise: Array, ratio: Array, squares: Array) -> Array:
         """The most probable p, by two steps of MacKay's iteration from the power law."""
@@ -91,7 +91,7 @@ class Brightness:
         return moved, float(np.exp(self.exponent * centre))
 
     def _centred(self, log_noise: Array) -> Array:
-        return np.clip(log_noise - self.pivot, -_NOISE_REACH, _NOISE_REACH)
+        return np.asarray(np.clip(log_noise - self.pivot, -_NOISE_REACH, _NOISE_REACH))
 
 
 def _gains(scale: Array, ratio: Array, squares: Array) -> tuple[Array, Array]:

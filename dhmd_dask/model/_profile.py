@@ -41,7 +41,7 @@ def drifting_axis(values: Array, seen: Array, n_row_axes: int, noise: float) -> 
 
 
 def _gain(values: Array, seen: Array, axis: int, n_row_axes: int) -> float:
-    """In the log likelihood of each difference, given those around it that it shares nothing with."""
+    """In the log likelihood of each difference, given the independent ones around it."""
     n_rows, lags = math.prod(values.shape[:n_row_axes]), [_NO_LAGS] * values.ndim
     factors = floor_factors(values, seen.astype(np.float32), [axis], lags, n_rows)
     product = np.outer(*factors).reshape(values.shape)

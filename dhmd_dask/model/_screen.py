@@ -97,7 +97,7 @@ def box_around(centre: Array, shape: tuple[int, ...], entries: int) -> Box:
     while sizes.prod() > entries:
         sizes[sizes.argmax()] = (sizes.max() + 1) // 2
     starts = np.clip(centre - sizes // 2, 0, shape - sizes)
-    return tuple(map(slice, starts, starts + sizes))
+    return tuple(map(slice, starts, starts + sizes, strict=True))
 
 
 def _line_squares(values: Array, axis: int) -> Array:

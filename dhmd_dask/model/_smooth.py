@@ -27,15 +27,15 @@ _ORDERED = 3.5
 _MARGIN = 8.0
 """In noise variances: what the priors must gain over the white one."""
 _DEEPEST, _STEPS, _LEAST_WHITE = 9, 8, 0.01
+_SHIFTS = 4
 _PLAIN = 1e8
 """A component of this signal-to-noise ratio is beyond the priors' single precision."""
 
 
 def sparse(values: Array, precision: Array, axes: tuple[int, ...], lags: Lags) -> Posterior:
     """For lines, edges and clusters."""
-    prior = Multiscale(haar_depths(values.shape, axes, _DEEPEST // max(len(axes), 1)), lags)
-    freedom = prior.trial(values, precision).freedom
-    return Posterior(*prior.averaged(values, precision), freedom)
+    depths = haar_depths(values.shape, axes, _DEEPEST // max(len(axes), 1))
+    return Multiscale(depths, lags).posterior(values, precision, _SHIFTS)
 
 
 _PRIORS: list[Callable[[Array, Array, tuple[int, ...], Lags], Posterior]] = [stationary, sparse]
@@ -102,22 +102,26 @@ def _blended(
         for a in (scaled, (precision * unit**2).clip(max=_PLAIN))
     ]
     parts = [prior(given[0], given[1], axes, lags) for prior in (_PRIORS if axes else [sparse])]
-    means = np.array([white.mean, *(unit * p.mean.ravel().astype(float) for p in parts)])
-    variances = np.array([white.variance, *(unit**2 * p.variance.ravel() for p in parts)])
-    freedom = np.array([white.freedom, *(p.freedom for p in parts)])
-    misses, weights = (means - values) * np.sqrt(precision), _simplex(len(means))
-    risk = np.vecdot(weights @ (misses @ misses.T), weights) + 2 * weights @ freedom
-    risk[-1] -= _MARGIN
-    best = weights[np.argmin(np.nan_to_num(risk, nan=np.inf))]
-    if best[0] == 1:
+    parts.insert(0, Posterior(white.mean / unit, white.variance / unit**2, white.freedom))
+    if (weights := _least_risk(parts, scaled, precision * unit**2))[0] == 1:
         return None
     # A component that vanished would leave the other side's equations singular.
-    best = best * (1 - _LEAST_WHITE) + _LEAST_WHITE * weights[-1]
-    return best @ means, best @ variances
+    weights = weights * (1 - _LEAST_WHITE) + _LEAST_WHITE * np.eye(len(parts))[0]
+    means, variances = zip(*((p.mean.ravel(), p.variance.ravel()) for p in parts), strict=True)
+    return unit * (weights @ np.array(means)), unit**2 * (weights @ np.array(variances))
+
+
+def _least_risk(parts: list[Posterior], values: Array, precision: Array) -> Array:
+    """The weights of the mixture of these means that has the least of Stein's estimate."""
+    misses = np.array([part.mean.ravel() - values for part in parts]) * np.sqrt(precision)
+    weights, freedom = _simplex(len(parts)), np.array([part.freedom for part in parts])
+    risk = np.vecdot(weights @ (misses @ misses.T), weights) + 2 * weights @ freedom
+    risk[-1] -= _MARGIN
+    return np.asarray(weights[np.argmin(np.nan_to_num(risk, nan=np.inf))])
 
 
 @cache
 def _simplex(size: int) -> Array:
     """Weights that sum to 1, on a grid. The last puts all on the first."""
     grid = itertools.product(range(_STEPS + 1), repeat=size)
-    return np.array([point for point in grid if sum(point) == _STEPS]) / _STEPS
+    return np.asarray(np.array([point for point in grid if sum(point) == _STEPS]) / _STEPS)

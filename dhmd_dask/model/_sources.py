@@ -25,7 +25,9 @@ def sources(
     freedom = 1 + 2 * np.count_nonzero(axes)
     for peak in peaks:
         reach = (3 * peak.size + 4) * axes
-        box: Box = tuple(map(slice, (peak.centre - reach).clip(0), peak.centre + reach + 1))
+        box: Box = tuple(
+            map(slice, (peak.centre - reach).clip(0), peak.centre + reach + 1, strict=True)
+        )
         weight = precision[box]
         field = weight * (residual[box] - mean[box])
         centre = peak.centre - [part.start for part in box]
@@ -33,7 +35,10 @@ def sources(
         bump = reduce(np.multiply.outer, profiles)
         information = float(np.vdot(weight, bump**2)) + 1e-30
         amplitude = float(np.vdot(field, bump)) / information
-        spread = max(math.prod(map(filter_gain, lags, profiles)), peak.variance) / information
+        spread = (
+            max(math.prod(map(filter_gain, lags, profiles, strict=True)), peak.variance)
+            / information
+        )
         if amplitude**2 > (2 * np.log(residual.size) + freedom) * spread:
             mean[box] += (amplitude - freedom * spread / amplitude) * bump
             variance[box] += freedom * spread * bump**2

@@ -78,7 +78,7 @@ def with_tail(fit: Fit) -> Fit:
 
 def signal_share(level: float, row_noise: Array, column_noise: Array) -> Array:
     """The share of each residual's variance that exceeds the calibrated noise."""
-    return np.maximum(1 - _DEAD_BAND * level / row_noise / column_noise, 0)
+    return np.asarray(np.maximum(1 - _DEAD_BAND * level / row_noise / column_noise, 0))
 
 
 def clear_level(noise: Array, count: Array | float, prior: Levels) -> Array:

@@ -9,14 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.model import Lines, Local, Model, Patch, Spread, local_signal, smoothed
+from dhmd_dask.model import Box, Lines, Local, Model, Patch, Spread, local_signal, smoothed
 from dhmd_dask.posterior._entries import Entries
 from dhmd_dask.posterior._ordering import Ordering
 from dhmd_dask.solve import Band, Slab, SolvedRows, usable_share
 
-Box = tuple[slice, ...]
-
-_BOX_ENTRIES = 2**21
+_BOX_ENTRIES, _WILDEST = 2**20, 1e12
 _WIDEST_RANGE = 1e3
 """Lines whose precision is further than this from the usual are taken to be in other units."""
 
@@ -55,7 +53,7 @@ class Estimate:
             parts.append(
                 (mean, lines.spread.core, *own, row, flagged.row + rows.start, flagged.column)
             )
-            if weights.entry is not None:
+            if weights.entry is not None and not (weights.entry == weights.seen).all():
                 weight = np.ones(band.values.shape, np.float32) if weight is None else weight
                 usual = weights.usual[:, None].astype(weights.dtype)
                 np.divide(weights.entry, usual, out=weight[rows], where=weights.entry > 0)
@@ -63,15 +61,15 @@ class Estimate:
             np.concatenate, zip(*parts, strict=True)
         )
         prior = np.outer(1 / scale, np.arange(core.shape[1]) >= (model.offset == "row"))
-        if weight is not None and (gaps := np.flatnonzero(count < model.shape[1])).size:
+        if (gaps := np.flatnonzero(count < model.shape[1])).size:
             data = np.maximum(1 / core[gaps] - prior[gaps], 0)
             ratio, fill = data / (prior[gaps] + 1e-12 * data + 1e-300), count[gaps] / model.shape[1]
             core[gaps] = 1 / (prior[gaps] + data * usable_share(ratio, count[gaps], fill)[:, None])
         lines = Lines(mean, Spread(lines.spread.basis, core), noise, scale, count)
         if ordering is not None:
-            own = slice(len(band.row_shape))
+            axes = slice(len(band.row_shape))
             lines = smoothed(
-                lines, model, "row", band.row_shape, ordering.smooth[own], ordering.lags[own]
+                lines, model, "row", band.row_shape, ordering.smooth[axes], ordering.lags[axes]
             )
         return cls(model, band, lines, log_noise, row, weight, (outliers[0], outliers[1]))
 
@@ -163,40 +161,38 @@ class Piece:
             precision = precision * seen
 
         def less(fitted: Array) -> Array:
-            residual = self.of(band.values) - self.of(fitted)
+            residual = self.of(band.values) - fitted
             with np.errstate(over="ignore"):
                 residual /= unit.astype(residual.dtype)
                 residual = residual.astype(np.float32, copy=False)
-            residual.clip(-1e12, 1e12, out=residual)
+            residual.clip(-_WILDEST, _WILDEST, out=residual)
             return np.asarray(residual if seen.all() else residual * seen)
 
         assert ordering.local is not None
-        stated = None if ceiling is None else lambda: self._stated(unit)
-        levels = [level[self.flat(side)] for side, level in enumerate(estimate.levels)]
         gain = estimate.model.likelihood.gain
-        grain = (gain / unit).astype(np.float32) if gain else None
         patch = Patch(
-            *(
-                less(low_rank),
-                lambda: less(estimate.offset),
-                precision,
-                self.outlier,
-                stated,
-                ceiling or 1.0,
-                share,
-            ),
-            *(
-                ordering.lags,
-                ordering.local,
-                ordering.is_white,
-                levels,
-                estimate.model.slots,
-                grain,
-            ),
+            residual=less(low_rank),
+            data=lambda: less(self.of(estimate.offset)),
+            precision=precision,
+            outlier=self.outlier,
+            stated=None if ceiling is None else lambda: self._stated(unit),
+            ceiling=ceiling or 1.0,
+            share=share,
+            lags=ordering.lags,
+            allowed=ordering.local,
+            is_white=ordering.is_white,
+            levels=[level[self.flat(side)] for side, level in enumerate(estimate.levels)],
+            rank=estimate.model.slots,
+            grain=(gain / unit).astype(np.float32) if gain else None,
         )
         if (found := local_signal(patch)) is None:
             return None
         return replace(found, mean=found.mean * unit, variance=found.variance * unit**2)
+
+    def product(self, rows: Array, columns: Array) -> Array:
+        """This box of rows @ columnsᵀ."""
+        shape = self.of(self.estimate.band.values).shape
+        return np.asarray(rows[self.flat(0)] @ columns[self.flat(1)].T).reshape(shape)
 
     def _stated(self, unit: Array) -> Array:
         factors = map(self.of, self.estimate.band.ivar)

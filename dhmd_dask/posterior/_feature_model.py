@@ -29,7 +29,7 @@ def feature_model(model: Model, settings: Settings, features: Table | None) -> M
 
 def relative_variance(model: Model) -> Array:
     """The columns' noise variances, with a geometric mean of 1."""
-    return 1 / model.column_precision / _typical(1 / model.column_precision, model)
+    return np.asarray(1 / model.column_precision / _typical(1 / model.column_precision, model))
 
 
 def _typical(per_column: Array, model: Model) -> float:

@@ -21,7 +21,7 @@ class Moments:
     def of(cls, lines: Lines, parts: slice) -> Moments:
         alive = lines.count > 0
         mean = lines.mean[alive, parts]
-        return cls(mean.T @ mean, lines.spread.total(1.0 * alive)[parts, parts], alive.sum())
+        return cls(mean.T @ mean, lines.spread.total(1.0 * alive)[parts, parts], int(alive.sum()))
 
     def along(self, axes: Array) -> tuple[Array, Array]:
         """The sums of squared means and of variances, along each of these axes."""

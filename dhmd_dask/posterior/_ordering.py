@@ -42,6 +42,8 @@ class Ordering:
     """None if there is to be no local term at all."""
     lags: list[Array]
     is_white: bool
+    across_rows: bool
+    """Whether a row draws on its neighbours."""
 
     @classmethod
     def of(
@@ -51,8 +53,9 @@ class Ordering:
         lags = [each for noise, axes in sides for each in noise.along(len(axes))]
         free = np.array([axis and not noise.is_given for noise, axes in sides for axis in axes])
         white = np.array([np.abs(each).max() < _NEARLY_WHITE for each in lags])
+        across_rows = bool(free[: len(sides[0][1])].any()) and (smooth or local)
         is_white = bool(white.all()) and not any(noise.is_given for noise, _ in sides)
-        return cls(free & smooth, free if local else None, lags, is_white)
+        return cls(free & smooth, free if local else None, lags, is_white, across_rows)
 
 
 def with_smooth_columns(fit: Fit, ordering: Ordering, shape: tuple[int, ...]) -> Fit:

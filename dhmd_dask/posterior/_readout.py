@@ -1,6 +1,6 @@
 """What a model says about a band: its scores, its denoised entries and their errors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -82,26 +82,25 @@ class Readout:
 
     def low_rank(self, band: Band) -> Array:
         estimate = self._estimate(band)
-        return self._blanked(self._low_rank(estimate), estimate.rows)
+        return self._assembled(estimate, lambda _, low_rank: low_rank)
 
     def denoised(self, band: Band) -> tuple[Array, Array]:
         """The denoised band, and its table."""
+
+        def signal(piece: Piece, low_rank: Array) -> Array:
+            local = self._local(piece, low_rank)
+            return low_rank if local is None else low_rank + local.mean
+
         estimate = self._estimate(band)
-        out = low_rank = self._low_rank(estimate)
-        for piece in estimate.boxes():
-            if (local := self._local(piece, low_rank)) is not None:
-                out = low_rank.copy() if out is low_rank else out
-                out.reshape(estimate.shape)[piece.own] += local.mean[piece.inner]
-        return self._blanked(out, estimate.rows), self._table(estimate)
+        return self._assembled(estimate, signal), self._table(estimate)
 
     def std(self, band: Band) -> Array:
+        def deviation(piece: Piece, low_rank: Array) -> Array:
+            return np.sqrt(self._piece_variance(piece, factors, self._local(piece, low_rank)))
+
         estimate = self._estimate(band)
-        low_rank, out = self._low_rank(estimate), np.empty(estimate.shape, band.values.dtype)
         factors = self._variance_factors(estimate.rows)
-        for piece in estimate.boxes():
-            variance = self._piece_variance(piece, factors, self._local(piece, low_rank))
-            out[piece.own] = np.sqrt(variance[piece.inner])
-        return self._blanked(out.reshape(band.values.shape), estimate.rows)
+        return self._assembled(estimate, deviation)
 
     def outliers(self, band: Band) -> Array:
         out = np.zeros(band.values.shape, bool)
@@ -180,15 +179,17 @@ class Readout:
         rows = self._posterior(estimate.rows)
         return np.asarray(Table.of(rows, np.exp(estimate.log_noise), self.axes).values)
 
-    def _low_rank(self, estimate: Estimate) -> Array:
+    def _assembled(self, estimate: Estimate, field: Callable[[Piece, Array], Array]) -> Array:
+        """A band from `field` of each of its pieces, and of that piece's low-rank part."""
         model, parts, dtype = self.model, self.model.components, estimate.band.values.dtype
         mean, columns = self._posterior(estimate.rows).mean, model.columns.mean
-        out: Array = mean[:, parts].astype(dtype) @ columns[:, parts].T.astype(dtype)
-        # The offset comes last, so that a large one rounds the sum only once.
-        if model.offset is not None:
-            offset = mean[:, :1] if model.offset == "row" else model.flux * columns[:, 0]
-            out += offset.astype(dtype)
-        return out
+        factors = mean[:, parts].astype(dtype), columns[:, parts].astype(dtype)
+        offset, out = (model.flux * estimate.offset).astype(dtype), np.empty(estimate.shape, dtype)
+        for piece in estimate.boxes():
+            low_rank = piece.product(*factors)
+            low_rank += piece.of(offset)  # Last, so that a large one rounds the sum only once.
+            out[piece.own] = field(piece, low_rank)[piece.inner]
+        return self._blanked(out.reshape(estimate.band.values.shape), estimate.rows)
 
     @property
     def _has_local(self) -> bool:
@@ -212,7 +213,7 @@ class Readout:
     ) -> Array:
         precision, unit = piece.precision()
         scatter, scale = unit**2 / precision, piece.of(piece.estimate.rows.scale[:, None])
-        variance = (factors[0][piece.flat(0)] @ factors[1][piece.flat(1)].T).reshape(scatter.shape)
+        variance = piece.product(*factors)
         tail = self._tail(scale * piece.of(self.model.columns.scale[None]), scatter)
         seen = piece.of(piece.estimate.band.observed())
         if (share := self._piece_share(piece)) is not None:

@@ -187,4 +187,4 @@ def _lagged(lines: Array, shift: int) -> float:
 
 
 def _step(lines: Array) -> int:
-    return lines.strides[0] // lines.itemsize
+    return int(lines.strides[0] // lines.itemsize)

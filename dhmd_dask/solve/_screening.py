@@ -83,7 +83,7 @@ def _neighbours(slab: Slab, fit: Regression, row: Array, column: Array) -> Array
         precision *= weights.entry[place]
     precision *= data[place] != data[row, column][:, None, None, None]
     signed = values[place] * np.sign(values[row, column])[:, None, None, None]
-    return np.where(precision > 0, signed * np.sqrt(precision), np.nan)
+    return np.asarray(np.where(precision > 0, signed * np.sqrt(precision), np.nan))
 
 
 def _suspects(

@@ -78,7 +78,7 @@ class Weights:
     @cached_property
     def usual(self) -> Array:
         """The mean of `entry` over each row's observed entries."""
-        return np.where(self.count > 0, self.total / np.maximum(self.count, 1), 1)
+        return np.asarray(np.where(self.count > 0, self.total / np.maximum(self.count, 1), 1))
 
     def times(self, values: Array) -> Array:
         return values if self.entry is None else np.asarray(values * self.entry)

@@ -55,7 +55,7 @@ def within(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     return {name.removeprefix(prefix): v for name, v in values.items() if name.startswith(prefix)}
 
 
-def _variable(name: str, array: Array) -> xr.Variable:
+def _variable(name: str, array: Array) -> xr.Variable[Any, Any]:
     if name.startswith(COVARIANCE):
         return xr.Variable([f"{PREFIX}{name}.{axis}" for axis in range(np.ndim(array))], array)
     dims, meaning = VARIABLES[name]
