@@ -65,7 +65,7 @@ def local_signal(patch: Patch) -> Local | None:
     shared = _shared_lines(patch, precision)
     if not axes and patch.share is None and not any(map(np.any, shared)):
         return None
-    noise = _noise_precision(patch, precision, axes, shared)
+    noise, discount = _noise_precision(patch, precision, axes, shared)
     residual, noise, doubt = _without_spikes(patch, _grainy(patch, noise))
     if not axes:
         ratios = [np.where(a, 1 / b.clip(1), 1) for a, b in zip(shared, patch.levels, strict=True)]
@@ -78,7 +78,7 @@ def local_signal(patch: Patch) -> Local | None:
     depths = _best_depths(residual, noise, axes, patch.lags)
     mean, variance = Multiscale(depths, patch.lags).averaged(residual, noise, _SHIFTS)
     leverage = np.minimum(variance * noise, 1)
-    return Local(mean + bumps, variance + spread * (1 - leverage) ** 2 + doubt, leverage)
+    return Local(mean + bumps, variance / discount + spread * (1 - leverage) ** 2 + doubt, leverage)
 
 
 def _best_depths(
@@ -118,8 +118,10 @@ def _shared_lines(patch: Patch, precision: Array) -> list[Array]:
 
 def _noise_precision(
     patch: Patch, precision: Array, axes: tuple[int, ...], shared: list[Array]
-) -> Array:
+) -> tuple[Array, float]:
+    """On the low side of its doubt. Also gives that over the level that is most likely."""
     noise = fitted = patch.precision
+    discount = 1.0
     if patch.stated is None or patch.ceiling > 1:
         factors = floor_factors(patch.residual, precision, axes, patch.lags, len(patch.levels[0]))
         usual = [np.median(factor) for factor in factors]
@@ -129,15 +131,17 @@ def _noise_precision(
             lower = np.where(shared[side], 0, own - _SPOILED * leverage * (1 - own).clip(0))
             factors[side] = usual[side] * np.maximum(lower, np.minimum(own, 1 / level.clip(1)))
         ratio = np.minimum(_outer(patch, factors), 1.1)
+        leverage, quiet = patch.rank / min(map(len, factors)), min(usual[0] * usual[1], 1)
+        discount = max(1 - _SPOILED * leverage * (1 - float(quiet)), 1 / _SPOILED)
         if ratio.min() < _SPOILED**-1:
             # A fit that has missed much can be rougher than the data.
             raw = floor_factors(patch.data(), precision, axes, patch.lags, len(patch.levels[0]))
             ratio = np.minimum(ratio, 1.25 * _outer(patch, raw))
-        noise = fitted / ratio
+        noise = fitted / (ratio * discount)
     if patch.stated is None:
-        return noise
+        return noise, discount
     stated = patch.stated()
-    return np.asarray(np.maximum(fitted, noise.clip(stated / patch.ceiling, stated)) * (fitted > 0))
+    return np.maximum(fitted, noise.clip(stated / patch.ceiling, stated)) * (fitted > 0), 1.0
 
 
 def _without_spikes(patch: Patch, precision: Array) -> tuple[Array, Array, Array]:
@@ -155,9 +159,9 @@ def _without_spikes(patch: Patch, precision: Array) -> tuple[Array, Array, Array
             witness = np.maximum(
                 witness, _largest_neighbour(witness * (precision == 0), patch.allowed)
             )
-        # So has a neighbour that no noise could have made.
-        sure = witness * (witness / (witness / Outliers.threshold**2 + noise + 1e-30))
-        bound = np.sqrt(_CLIP**2 * (noise + witness) + excess + sure)
+        # The further the signal is above the noise, the less can be told from it, and doubt keeps.
+        signal = np.minimum((witness + excess / Outliers.threshold**2) * precision, 1e6)
+        bound = np.sqrt(_CLIP**2 * (noise + witness) + excess + signal**2 * noise / 4)
         left_out, before = patch.outlier & (np.abs(residual) > bound), left_out
         if (left_out == before).all():
             break

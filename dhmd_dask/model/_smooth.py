@@ -108,7 +108,10 @@ def _blended(
     # A component that vanished would leave the other side's equations singular.
     weights = weights * (1 - _LEAST_WHITE) + _LEAST_WHITE * np.eye(len(parts))[0]
     means, variances = zip(*((p.mean.ravel(), p.variance.ravel()) for p in parts), strict=True)
-    return unit * (weights @ np.array(means)), unit**2 * (weights @ np.array(variances))
+    variance = unit**2 * (weights @ np.array(variances))
+    # The freedom also counts what was spent on learning the priors, and the variances do not.
+    spent = weights @ [part.freedom for part in parts] / (variance @ precision)
+    return unit * (weights @ np.array(means)), variance * max(spent, 1)
 
 
 def _least_risk(parts: list[Posterior], values: Array, precision: Array) -> Array:

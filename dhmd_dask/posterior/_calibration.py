@@ -16,7 +16,7 @@ _FEWEST_FOR_A_TREND = 6
 _SLOWEST_FALL = 1.5
 _DEAD_BAND = 1.03
 _LOW_RANK = 0.35
-_NEAR_THE_EDGE = 4.0
+_NEAR_THE_EDGE, _MARGINAL = 4.0, 2.5
 _MISSTATED = 1.2
 
 
@@ -64,7 +64,10 @@ def with_tail(fit: Fit) -> Fit:
     """Where components crowd the edge, their power law is taken to go on below it."""
     model = fit.model
     if not _crowds_the_edge(model):
-        return fit
+        # For each component near the edge, as many are likely to lie just under it.
+        strength = strengths(model, np.eye(model.rank))
+        at_edge = np.diag(model.column_population.covariance) / np.maximum(strength, 1) ** 2
+        return replace(fit, model=replace(model, tail=float(at_edge @ (strength < _MARGINAL))))
     energy = np.sort(np.diag(model.column_population.covariance))[::-1]
     order = np.arange(1, model.rank + 1)
     slope, intercept = np.polyfit(
@@ -104,4 +107,8 @@ def _tail_is_noise(fit: Fit) -> bool:
     model = fit.model
     short = min(model.shape)
     crowded = np.count_nonzero(strengths(model, np.eye(model.rank)) < _NEAR_THE_EDGE) > 1
-    return fit.complete and model.rank <= _LOW_RANK * short and not (model.tail or crowded)
+    return (
+        fit.complete
+        and model.rank <= _LOW_RANK * short
+        and not (_crowds_the_edge(model) or crowded)
+    )

@@ -16,6 +16,8 @@ from dhmd_dask.theory.spikes import Bulk, Scaling, Spike, critical_shifts
 
 _MARGIN = 2.5
 """In Tracy-Widom units, which noise passes about once in 250 searches."""
+_SELF_SCALING = 0.7
+"""Measured on pure noise with half and with nine tenths of its entries missing."""
 _DYNAMIC_RANGE, _UNDILUTED = 2, 0.9
 _WIDEST_BULK = 30
 """Correlation that is yet unseen may raise the edge of what is left by this factor."""
@@ -104,7 +106,10 @@ class RankTest:
 
     @property
     def _threshold(self) -> float:
-        return self._wide.edge + _MARGIN * self._wide.fluctuation
+        """A line that is scaled by its own few entries cannot stand out, which lowers the edge."""
+        (n, d), count = self._residual.model.shape, self._residual.model.columns.count.sum()
+        lowered = 1 - _SELF_SCALING * max(min(n / count, 0.2) - 1 / d, 0)
+        return float(lowered * self._wide.edge + _MARGIN * self._wide.fluctuation)
 
     def _levels(self, values: Array) -> tuple[Array, Array]:
         """For each count of components from 1: the noise level that is left, and its threshold.
