@@ -1,7 +1,7 @@
 """The lazy results that are shaped like the data."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import dask.array as da
@@ -13,7 +13,6 @@ from dhmd_dask.api.options import Options
 from dhmd_dask.api.problem import Problem
 from dhmd_dask.arrays import Array
 from dhmd_dask.engine import Bands
-from dhmd_dask.model import Side
 from dhmd_dask.posterior import Readout
 from dhmd_dask.solve import Band
 
@@ -57,14 +56,9 @@ class Fields:
 
     def _filled(self, data: Any, missing: Any) -> tuple[Any, Any]:
         axis = filling.time_axis(self.problem.layout)
-        series: Side = "column" if axis in self.problem.plan.row_axes else "row"
-        predict = partial(Readout.predictions, series=series)
-        results = self.problem.bands.map(predict, self.readout, "predict")
-        *predictions, shared = (
-            self._in_data_units(self.problem.bands, results, "predictions", i) for i in range(4)
-        )
-        filled, std = filling.filled([data, *predictions], axis)
-        std = da.map_blocks(_widened, std, shared.rechunk(std.chunks), dtype=std.dtype)
+        results = self.tiles.map(Readout.predictions, self.readout, "predict")
+        model = (self._in_data_units(self.tiles, results, "predictions", i) for i in range(2))
+        filled, std = filling.filled(data, next(model), next(model), axis)
         if self.options.bounds is not None:
             filled = da.where(missing, self._bounded(filled), data)
         if self.options.max_extrapolation is not None:
@@ -92,10 +86,6 @@ def observations(problem: Problem) -> tuple[Any, Any]:
     bands = problem.unscaled if isinstance(problem, Normalized) else problem.bands
     data = bands.field(bands.map(_observed, None, "observe"), bands.dtype, "observed")
     return data, da.isnan(data)
-
-
-def _widened(std: Array, extra: Array) -> Array:
-    return np.hypot(std, extra) if extra.any() else std
 
 
 def _observed(_: None, band: Band) -> Array:

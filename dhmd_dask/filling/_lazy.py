@@ -1,6 +1,6 @@
 """Fill chunked arrays, each block with a margin of its neighbours in time."""
 
-from collections.abc import Sequence
+import itertools
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -11,9 +11,11 @@ from dask.graph_manipulation import clone
 
 from dhmd_dask import io
 from dhmd_dask.arrays import Array
-from dhmd_dask.filling._series import REACH, fill_series
+from dhmd_dask.filling._network import has_memory, in_gaps
 
-_STRIP_ENTRIES = 2**18
+_WINDOW, _MARGIN, _SHORTEST = 2048, 64, 24
+"""In steps of time."""
+_MOST_SERIES = 160
 
 
 def time_axis(layout: io.Layout) -> int:
@@ -26,18 +28,25 @@ def time_axis(layout: io.Layout) -> int:
     return layout.sample_axes[0]
 
 
-def filled(fields: Sequence[Any], axis: int) -> tuple[Any, Any]:
-    """`fill_series` along this axis, of its four arguments as dask arrays that are cut alike."""
-    cut = fields[0].chunks[axis]
-    depth = min(REACH, max(cut)) if len(cut) > 1 else 0
-    if depth:
-        cut = da.overlap.ensure_minimum_chunksize(depth, cut)
-        fields = [field.rechunk({axis: cut}) for field in fields]
-    borders = [_borders(field, axis, depth) for field in fields] if len(cut) > 1 else []
-    like = {"chunks": fields[0].chunks, "meta": np.empty((0,) * fields[0].ndim, fields[0].dtype)}
-    fill = partial(_fill_block, axis, depth, len(cut))
-    both = da.map_blocks(fill, *fields, *borders, **like)
-    return both.map_blocks(itemgetter(0), **like), both.map_blocks(itemgetter(1), **like)
+def filled(data: Any, estimate: Any, deviation: Any, axis: int) -> tuple[Any, Any]:
+    """The data with their gaps filled, and the deviation of a measurement about each estimate.
+
+    `estimate` and `deviation` are the model's, and time runs along `axis`.
+    """
+    chunks, length = data.chunks, data.shape[axis]
+    cut = da.overlap.ensure_minimum_chunksize(min(_WINDOW, length), chunks[axis])
+    wider = {a: "auto" for a in range(data.ndim) if cut != chunks[axis]} | {axis: cut}
+    data = data.rechunk(wider)
+    fields = [field.rechunk(data.chunks) for field in (data, estimate, deviation)]
+    depth = {axis: _MARGIN * (len(cut) > 1)}
+    fields = [da.overlap.overlap(field, depth, "none") for field in fields]
+    like = {"chunks": fields[0].chunks, "meta": np.empty((0,) * data.ndim, data.dtype)}
+    both = da.map_blocks(partial(_fill_block, axis), *fields, **like)
+    values, std = (
+        da.overlap.trim_internal(both.map_blocks(itemgetter(item), **like), depth, "none")
+        for item in (0, 1)
+    )
+    return values.rechunk(chunks), std.rechunk(chunks)
 
 
 def within_reach(missing: Any, axis: int, steps: int) -> Any:
@@ -52,40 +61,21 @@ def within_reach(missing: Any, axis: int, steps: int) -> Any:
     return (first - steps <= time) & (time <= last + steps)
 
 
-def _borders(field: Any, axis: int, depth: int) -> Any:
-    """The ends of each block, between those of its neighbours. A full overlap would copy it all."""
-    chunks = list(field.chunks)
-    chunks[axis] = (2 * depth,) * len(chunks[axis])
-    meta = np.empty((0,) * field.ndim, field.dtype)
-    ends = field.map_blocks(partial(_ends, axis, depth), chunks=tuple(chunks), meta=meta)
-    return da.overlap.overlap(ends, {axis: depth}, "none")
-
-
-def _ends(axis: int, depth: int, block: Array) -> Array:
-    series = np.moveaxis(block, axis, 0)
-    return np.moveaxis(np.concatenate([series[:depth], series[-depth:]]), 0, axis)
-
-
-def _fill_block(
-    axis: int, depth: int, n_blocks: int, *blocks: Array, block_id: Any = None
-) -> list[Array]:
-    """`blocks` are the four fields, and then their borders if time is cut."""
+def _fill_block(axis: int, *blocks: Array) -> list[Array]:
     turned = [np.moveaxis(block, axis, 0) for block in blocks]
-    series = [block.reshape(len(block), -1) for block in turned]
-    length, width = series[0].shape
-    before, after = depth * (block_id[axis] > 0), depth * (block_id[axis] < n_blocks - 1)
-    parts = [
-        (border[:before], own, border[len(border) - after :])
-        for own, border in zip(series[:4], series[-4:], strict=True)
-    ]
-    times, span = slice(before, before + length), before + length + after
-    values, std = (np.empty((length, width), series[0].dtype) for _ in range(2))
-    strips = int(np.clip(span * width // _STRIP_ENTRIES, 1, width))
-    for index in range(strips):
-        strip = np.s_[:, width * index // strips : width * (index + 1) // strips]
-        data, predicted, deviation, loading_std = (
-            np.ascontiguousarray(np.concatenate([part[strip] for part in field])) for field in parts
-        )
-        fill_series(data, predicted, deviation, loading_std, times)
-        values[strip], std[strip] = data[times], deviation[times]
+    data, values, std = (np.array(block).reshape(len(block), -1) for block in turned)
+    length = len(data)
+    windows = np.linspace(0, length, max(length // _WINDOW, 1) + 1).astype(int)
+    for start, stop in itertools.pairwise(windows):
+        reach, own = slice(max(start - _MARGIN, 0), stop + _MARGIN), slice(start, stop)
+        alive = np.flatnonzero(np.isfinite(data[reach]).any(0))
+        for series in np.array_split(alive, -(-max(len(alive), 1) // _MOST_SERIES)):
+            gaps, given = np.isnan(data[own, series]), data[reach, series].astype(float)
+            # In a field the model draws on space as well, and only empty times need more.
+            wanted = gaps if turned[0].ndim == 2 else gaps & np.isnan(values[own, series])
+            if wanted.any() and length > _SHORTEST and has_memory(given):
+                mean, variance = (a[start - reach.start :][: stop - start] for a in in_gaps(given))
+                values[own, series] = np.where(wanted, mean, values[own, series])
+                std[own, series] = np.where(wanted, np.sqrt(variance), std[own, series])
+    np.copyto(values, data, where=np.isfinite(data))
     return [np.moveaxis(out.reshape(turned[0].shape), 0, axis) for out in (values, std)]

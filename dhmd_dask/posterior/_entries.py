@@ -79,20 +79,10 @@ class Entries:
     def estimate(self) -> Array:
         return self.product("estimate", lambda: (self._all_scores(), self.model.columns.mean))
 
-    def shared_variance(self, series: Side) -> Array:
-        """Neighbouring series with correlated residuals lend an entry its own, but not a gap."""
-        model = self.model
-        other: Side = "column" if series == "row" else "row"
-        widening = (model.column_population if series == "row" else model.row_population).widening
-        if (widening == 1).all():
-            return np.zeros((1, 1))
-        widened = self.product(("widened", other), partial(self._factors, other, widening))
-        return np.asarray(np.maximum(widened - self.variance(other), 0))
-
     def variance(self, side: Side) -> Array:
         """What the estimate owes to this side's line, if the noise is independent."""
         if side not in self._variances:
-            self._variances[side] = self.product(side, partial(self._factors, side, np.ones(0)))
+            self._variances[side] = self.product(side, partial(self._factors, side))
         return self._variances[side]
 
     def freedom(self, side: Side) -> Array:
@@ -118,7 +108,7 @@ class Entries:
         mean[:, :1] += self.slab.anchor[:, None]
         return mean
 
-    def _factors(self, side: Side, widening: Array) -> tuple[Array, Array]:
+    def _factors(self, side: Side) -> tuple[Array, Array]:
         if side == "row":
-            return self.solved.lines.spread.widened(widening).factors(self.model.columns.mean)
-        return self.model.columns.spread.widened(widening).factors(self._all_scores())[::-1]
+            return self.solved.lines.spread.factors(self.model.columns.mean)
+        return self.model.columns.spread.factors(self._all_scores())[::-1]

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.model import Lines, Local, Model, Side, Spread
+from dhmd_dask.model import Lines, Local, Model, Spread
 from dhmd_dask.noise import Covariance
 from dhmd_dask.posterior._calibration import clear_level, signal_share
-from dhmd_dask.posterior._entries import Entries
 from dhmd_dask.posterior._estimate import Estimate, Piece
 from dhmd_dask.posterior._ordering import Ordering
 from dhmd_dask.solve import Band, Design, Slab, SolvedRows, covariance_level, solve_rows
@@ -108,32 +106,22 @@ class Readout:
             out[rows][solved.outliers.row, solved.outliers.column] = True
         return out
 
-    def predictions(self, band: Band, series: Side) -> list[Array]:
-        """Each entry as the others predict it, and three standard deviations.
-
-        The first is that of a measurement. The second is what the prediction owes to its line on
-        the side `series`; it is zero if the fit has allowed for correlation along that line. The
-        third is an error in gaps that no observed entry shows.
-        """
+    def predictions(self, band: Band) -> tuple[Array, Array]:
+        """The signal with every component, and the deviation of a new measurement about it."""
         whole = replace(self, truncation=None)
-        outputs = [np.zeros(band.values.shape, band.values.dtype) for _ in range(4)]
-        along = self.model.column_covariance if series == "row" else self.model.row_spectrum
-        for rows, slab, solved in self.solved(band):
-            predicted, deviation, own, shared = (out[rows] for out in outputs)
-            for entries in Entries(self.model, slab, solved).strips():
-                strip = entries.rows
-                values = slab.band.values[strip].astype(float, copy=False)
-                residual = values - self.model.flux * entries.estimate
-                residual /= entries.freedom("row") * entries.freedom("column")
-                predicted[strip] = values - residual
-                deviation[strip] = np.sqrt(whole._variance(entries) + entries.noise_variance)
-                if (variance := entries.shared_variance(series)).any():
-                    shared[strip] = np.sqrt(variance * ~entries.seen)
-                if along is None:
-                    own[strip] = np.sqrt(np.maximum(entries.variance(series), 0))
-            self._blanked(predicted, solved.lines)
-            self._blanked(deviation, solved.lines)
-        return outputs
+        estimate = whole._estimate(band)
+        factors = whole._variance_factors(estimate.rows)
+        deviation = np.empty(estimate.shape, band.values.dtype)
+
+        def signal(piece: Piece, low_rank: Array) -> Array:
+            local, (precision, unit) = whole._local(piece, low_rank), piece.precision()
+            # What the fit took for noise holds the local signal, and any components that it missed.
+            variance = piece.product(*factors) + unit**2 / precision
+            deviation[piece.own] = np.sqrt(variance[piece.inner])
+            return low_rank if local is None else low_rank + local.mean
+
+        mean = whole._assembled(estimate, signal)
+        return mean, self._blanked(deviation.reshape(mean.shape), estimate.rows)
 
     def fields(self, band: Band) -> tuple[Array, Array]:
         """What a band of correlated rows brings to `solved_together`."""
@@ -231,25 +219,6 @@ class Readout:
         joint = rows.spread.variances(), columns.spread.variances()
         left, right = zip(*pairs, joint, strict=True)
         return np.hstack(left), np.hstack(right)
-
-    def _variance(self, entries: Entries) -> Array:
-        """Without the rows' priors or local signal along any axis."""
-        lines, rows, scatter = entries.solved.lines, entries.rows, entries.noise_variance
-        variance = entries.product(
-            "signal",
-            lambda: self._variance_factors(
-                replace(lines, mean=replace(entries, rows=slice(None)).scores)
-            ),
-        )
-        tail = self._tail(np.outer(lines.scale[rows], self.model.columns.scale), scatter)
-        if self.calibration is not None:
-            row, column = entries.once("levels", partial(self._clear_levels, lines))
-            share = signal_share(self.ceiling, row[rows, None], column)
-            kept = share * entries.used
-            variance *= (1 - kept) ** 2
-            tail = np.maximum(tail * (1 - kept) ** 2, share * (1 - kept) * scatter)
-            scatter = scatter * (1 - share)
-        return _bounded(variance + tail, scatter, entries.used)
 
     def _tail(self, scale: Array, scatter: Array) -> Array | float:
         """The tail is part of the residual, so it cannot exceed it."""

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from dhmd_dask.arrays import Array
-from dhmd_dask.filling import Neighbours
 from dhmd_dask.linalg import product
+from dhmd_dask.validation._neighbours import Neighbours
 from dhmd_dask.validation._stacks import Cholesky, diagonals, outer_totals
 
 _ROUNDS = 6
