@@ -9,12 +9,14 @@ An overlap is a squared cosine.
 from dhmd_dask.theory._fixed_point import FixedPoint, critical_strength, fixed_point
 from dhmd_dask.theory._planning import amplitude_for_overlap, faintest_amplitude, rows_needed
 from dhmd_dask.theory._spectrum import Spectrum, SpectrumLike, as_spectrum
+from dhmd_dask.theory._stationary import StationaryLimit, stationary_limit
 from dhmd_dask.theory._whitening import WhiteningLimit, whitening_limit, whitening_threshold
 
 __all__ = [
     "FixedPoint",
     "Spectrum",
     "SpectrumLike",
+    "StationaryLimit",
     "WhiteningLimit",
     "amplitude_for_overlap",
     "as_spectrum",
@@ -22,6 +24,7 @@ __all__ = [
     "faintest_amplitude",
     "fixed_point",
     "rows_needed",
+    "stationary_limit",
     "whitening_limit",
     "whitening_threshold",
 ]
