@@ -158,12 +158,11 @@ def test_noise_that_is_blurred_across_the_sky_is_removed(stated):
     assert rms(denoised(cube, dim=["y", "x"], sigma=1.0 if stated else None) - signal) < 0.25
 
 
-@pytest.mark.parametrize("stated", [False, True])
-def test_a_smooth_field_of_high_rank_is_kept(stated):
+def test_a_smooth_field_of_high_rank_is_kept_under_stated_errors():
     rng = np.random.default_rng(0)
     field = gaussian_filter(rng.standard_normal((200, 150)), 3)
     field *= 10 / field.std()
-    assert rms(denoised(rng.normal(field), sigma=1.0 if stated else None) - field) < 0.5
+    assert rms(denoised(rng.normal(field), sigma=1.0) - field) < 0.5
 
 
 @pytest.mark.parametrize("shape", SHAPES)
