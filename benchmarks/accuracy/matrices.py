@@ -21,7 +21,21 @@ FEWEST_ENTRIES = 20
 
 
 @dataclass(frozen=True)
+class Grid:
+    """Where a matrix lies in its set's own axes, of which the last are the features."""
+
+    kept: np.ndarray
+    sample_axes: tuple[int, ...]
+
+    def unfolded(self, matrix: np.ndarray, fill: float) -> np.ndarray:
+        array = np.full(self.kept.shape, fill, float)
+        array[self.kept] = matrix.ravel()
+        return array
+
+
+@dataclass(frozen=True)
 class Matrix:
+    grid: Grid
     data: np.ndarray  # NaN in the gaps
     ivar: np.ndarray | None = None  # 0 in the gaps
     is_counts: bool = False
@@ -41,10 +55,14 @@ class Matrix:
 
 def read(name: str, folder: Path, cube: Path) -> Matrix:
     data, ivar = _muse(cube) if name == "muse" else _netcdf(folder / f"{name}.nc")
+    shape, sample_axes = data.shape, (0, 1) if name in ("muse", "ingan_counts") else (0,)
+    data = data.reshape(np.prod(shape[: len(sample_axes)]), -1)
+    ivar = None if ivar is None else ivar.reshape(data.shape)
     present = np.isfinite(data) if ivar is None else np.isfinite(data) & (ivar > 0)
     rows = present.sum(axis=1) >= FEWEST_ENTRIES
     columns = present.sum(axis=0) >= FEWEST_ENTRIES
     return Matrix(
+        Grid(np.outer(rows, columns).reshape(shape), sample_axes),
         np.where(present, data, np.nan)[rows][:, columns],
         None if ivar is None else np.where(present, ivar, 0)[rows][:, columns],
         is_counts=name == "ingan_counts",
@@ -54,9 +72,8 @@ def read(name: str, folder: Path, cube: Path) -> Matrix:
 def _netcdf(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     with xr.open_dataset(path) as file:
         if "surface_temperature" in file:
-            maps = file["surface_temperature"].to_numpy().astype(float)
-            return maps.reshape(len(maps), -1), None
-        data = np.vstack(file["data"].to_numpy().astype(float))
+            return file["surface_temperature"].to_numpy().astype(float), None
+        data = file["data"].to_numpy().astype(float)
         return data, file["ivar"].to_numpy().astype(float) if "ivar" in file else None
 
 
@@ -64,7 +81,6 @@ def _muse(path: Path) -> tuple[np.ndarray, np.ndarray]:
     from astropy.io import fits
 
     def spectra(extension: str) -> np.ndarray:
-        planes = fits.getdata(path, extension)[MUSE_PLANES].astype(float)
-        return planes.reshape(len(planes), -1).T
+        return np.moveaxis(fits.getdata(path, extension)[MUSE_PLANES].astype(float), 0, -1)
 
     return spectra("DATA"), np.where(spectra("DQ") == 0, 1 / spectra("STAT"), 0)

@@ -20,7 +20,7 @@ class Trial:
 
     def error(self, estimate: np.ndarray) -> float:
         scored = self.target_weights > 0
-        misses = estimate[scored] - self.target[scored]
+        misses = estimate.reshape(scored.shape)[scored] - self.target[scored]
         return float(self.target_weights[scored] @ misses**2 / misses.size)
 
 
@@ -31,12 +31,14 @@ def trials(matrix: Matrix) -> dict[str, Trial]:
         "hidden": hide_entries(matrix),
         "stated": add_noise(matrix, stated=True),
         "unstated": add_noise(matrix, stated=False),
+        **({"even": add_even_noise(matrix)} if len(matrix.grid.sample_axes) > 1 else {}),
     }
 
 
 def hide_entries(matrix: Matrix) -> Trial:
     shown = np.random.default_rng(SEED).uniform(size=matrix.data.shape) >= HIDDEN_SHARE
     given = Matrix(
+        matrix.grid,
         np.where(shown, matrix.data, np.nan),
         None if matrix.ivar is None else np.where(shown, matrix.ivar, 0),
     )
@@ -54,11 +56,20 @@ def add_noise(matrix: Matrix, *, stated: bool) -> Trial:
         random.lognormal(sigma=ROW_LOG_SPREAD, size=n_rows),
         random.lognormal(sigma=COLUMN_LOG_SPREAD, size=n_columns),
     )
-    given = Matrix(random.normal(matrix.data, sigma), matrix.present / sigma**2 if stated else None)
+    ivar = matrix.present / sigma**2 if stated else None
+    given = Matrix(matrix.grid, random.normal(matrix.data, sigma), ivar)
     return Trial(given, matrix.data, matrix.weights)
+
+
+def add_even_noise(matrix: Matrix) -> Trial:
+    """One stated level for all entries, as BM4D assumes."""
+    sigma = TIMES_STATED_ERROR / np.sqrt(np.median(matrix.ivar[matrix.present]))
+    noisy = np.random.default_rng(SEED).normal(matrix.data, sigma)
+    return Trial(Matrix(matrix.grid, noisy, matrix.present / sigma**2), matrix.data, matrix.weights)
 
 
 def split_counts(matrix: Matrix) -> Trial:
     # The two halves of a thinned Poisson count are independent and have the same mean.
     first = np.random.default_rng(SEED).binomial(matrix.data.astype(int), 0.5).astype(float)
-    return Trial(Matrix(first, is_counts=True), matrix.data - first, 2 * matrix.weights)
+    given = Matrix(matrix.grid, first, is_counts=True)
+    return Trial(given, matrix.data - first, 2 * matrix.weights)

@@ -13,7 +13,7 @@ from pathlib import Path
 import matrices
 import protocols
 import tables
-from scoring import METHODS, Outcome, score
+from scoring import METHODS, Outcome, methods, score
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.json"
@@ -51,7 +51,8 @@ def main() -> None:
         print(name, matrix.data.shape)
         for protocol, trial in protocols.trials(matrix).items():
             line = lines.setdefault((name, protocol), {})
-            for method in arguments.only or [method for method in METHODS if method not in line]:
+            wanted = arguments.only or set(METHODS) - set(line)
+            for method in filter(wanted.__contains__, methods(name, protocol)):
                 started = time.process_time()
                 line[method] = score(method, trial)
                 seconds = time.process_time() - started

@@ -1,14 +1,13 @@
-"""Run one method on one trial: dhmd once, and a peer at each rank until it stops improving."""
+"""Run one method on one trial: dhmd once, and a peer at each rank or setting."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from filters import FILTERS, denoised
 from peers import PEERS, Peer
 from protocols import Trial
 
-import dhmd_dask as dhmd
-
-METHODS = ("dhmd", *PEERS)
+METHODS = ("dhmd", *PEERS, *FILTERS)
 RANKS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 MISSES_BEFORE_STOPPING = 2
 
@@ -20,8 +19,16 @@ class Outcome:
     failure: str | None = None
 
 
+def methods(name: str, protocol: str) -> list[str]:
+    """BM4D needs a cube without gaps."""
+    is_full_cube = name == "muse" and protocol != "hidden"
+    return [method for method in METHODS if method != "bm4d" or is_full_cube]
+
+
 def score(method: str, trial: Trial) -> Outcome:
     try:
+        if method in FILTERS:
+            return _best([Outcome(trial.error(estimate)) for estimate in FILTERS[method](trial)])
         return _at_defaults(trial) if method == "dhmd" else _at_best_rank(PEERS[method], trial)
     except ImportError:
         raise  # a missing package is no failure of the method
@@ -30,8 +37,8 @@ def score(method: str, trial: Trial) -> Outcome:
 
 
 def _at_defaults(trial: Trial) -> Outcome:
-    result = dhmd.denoise(trial.given.data, ivar=trial.given.ivar)
-    error = trial.error(result["denoised"].to_numpy())
+    result = denoised(trial.given)
+    error = trial.error(result["denoised"].to_numpy()[trial.given.grid.kept])
     return _best([Outcome(error, int(result.attrs["n_components"]))])
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from pages import fill, table
-from peers import PEERS
 from scoring import METHODS, Outcome
 
 TITLES = {
@@ -14,7 +13,10 @@ TITLES = {
     "robusta": "Robusta",
     "dyson": "Dyson",
     "screenot": "ScreeNOT",
+    "gaussian": "Gaussian",
+    "bm4d": "BM4D",
 }
+RIVALS = METHODS[1:]
 Line = dict[str, Outcome]  # by method
 Lines = dict[tuple[str, str], Line]  # by set and protocol
 
@@ -24,7 +26,7 @@ def write(page: Path, lines: Lines) -> None:
 
 
 def _summary(lines: Lines) -> str:
-    rivals = {TITLES[peer]: [(line, peer) for line in lines.values()] for peer in PEERS}
+    rivals = {TITLES[peer]: [(line, peer) for line in lines.values()] for peer in RIVALS}
     rivals["the best peer of each trial"] = [(line, _best_peer(line)) for line in lines.values()]
     rows = []
     for title, pairs in rivals.items():
@@ -41,7 +43,7 @@ def _losses(lines: Lines) -> str:
         peer = _best_peer(line)
         ratio = _ratio(line, peer)
         if ratio is not None and ratio > 1:
-            ahead = [TITLES[other] for other in PEERS if (_ratio(line, other) or 0) > 1]
+            ahead = [TITLES[other] for other in RIVALS if (_ratio(line, other) or 0) > 1]
             rows.append([f"`{name}`", protocol, ", ".join(ahead), TITLES[peer], f"{ratio - 1:.2%}"])
     header = ["set", "protocol", "beaten by", "best", "dhmd's error is higher by"]
     return table(header, rows) if rows else "No peer has a lower error in any trial."
@@ -64,14 +66,14 @@ def _errors(lines: Lines) -> str:
 
 def _cell(line: Line, method: str) -> str:
     if method not in line:
-        return "not run"
+        return ""
     if line[method].failure:
         return "failed"
     errors = _finished(line)
     text = f"{errors[method]:#.4g}".rstrip(".")
     if errors[method] == min(errors.values()):
         text = f"**{text}**"
-    return f"{text} ({line[method].rank})"
+    return text if line[method].rank is None else f"{text} ({line[method].rank})"
 
 
 def _finished(line: Line) -> dict[str, float]:
@@ -80,7 +82,7 @@ def _finished(line: Line) -> dict[str, float]:
 
 def _best_peer(line: Line) -> str | None:
     errors = _finished(line)
-    return min((peer for peer in PEERS if peer in errors), key=errors.get, default=None)
+    return min((peer for peer in RIVALS if peer in errors), key=errors.get, default=None)
 
 
 def _ratio(line: Line, peer: str | None) -> float | None:
