@@ -232,9 +232,9 @@ class Denoiser:
         with reporting(self.progress) as progress:
             outcome = fitted(problem, self._options, progress)
         labelled = result.feature_variables(problem, outcome.learned)
-        self._state = Fitted(
-            outcome.learned, labelled, self._options, outcome.n_passes, outcome.smooth_dims
-        )
+        axis = outcome.problem.drift_axis
+        chosen = outcome.smooth_dims, None if axis is None else problem.band_dims[axis]
+        self._state = Fitted(outcome.learned, labelled, self._options, outcome.n_passes, *chosen)
         return outcome.problem, outcome.readout
 
     def _new_samples(self, data: Any, inputs: Inputs) -> tuple[Problem, posterior.Readout]:
@@ -242,11 +242,14 @@ class Denoiser:
         problem.layout.refuse_names(result.DESCRIPTIONS)
         if problem.survey.area is not None:
             raise InputError("area shapes the modes of a fit; leave it out for new samples")
+        stated, drift = problem.stated, self._fitted.drift_dim
+        if drift in problem.layout.feature_dims and not (stated or problem.covariances):
+            problem, stated = replace(problem, drift_axis=problem.band_dims.index(str(drift))), True
         if self._fitted.options.normalize:
             with reporting(self.progress) as progress:
                 problem = Normalized.of_problem(problem, progress)
         learned, covariance = self._fitted.learned, problem.bands.cutter.row_covariance
-        readout = learned.readout_for_new_samples(covariance, stated=problem.stated)
+        readout = learned.readout_for_new_samples(covariance, stated=stated)
         noise = (
             replace(learned.sample_order, is_given=covariance is not None),
             learned.feature_order,

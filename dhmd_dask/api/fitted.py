@@ -18,6 +18,8 @@ class Fitted:
     options: Options
     n_passes: int
     smooth_dims: tuple[str, ...] = ()
+    drift_dim: str | None = None
+    """The dimension along which unstated noise was followed."""
     convergence_is_known: bool = True
     """A model of format 1 does not record it."""
 

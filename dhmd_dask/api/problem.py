@@ -81,6 +81,10 @@ class Problem:
     def rows_are_samples(self) -> bool:
         return self.plan.row_axes == self.layout.sample_axes
 
+    @property
+    def band_dims(self) -> list[str]:
+        return [str(self.layout.dims[axis]) for axis in self.plan.row_axes + self.plan.column_axes]
+
     def correlated(self, axes: engine.Axes) -> Covariance | None:
         covariance = self.covariances.get(axes)
         return None if isinstance(covariance, Diagonal) else covariance

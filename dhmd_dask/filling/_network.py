@@ -60,8 +60,15 @@ def _normal_posterior(data: Array) -> tuple[Array, Array]:
     if held.sum() > _POOLED:
         misses = (mean - given)[held] ** 2 / (variance[held] + 1e-12)
         variance *= np.quantile(misses, 0.95) / 1.96**2
+    # One series' own bursts leak into the others. Next to a reading, its own neighbours are safer.
+    alone = spectrum.independent()
+    pull = (alone.conditioned(mean, missing) - mean)[held] * np.broadcast_to(size, seen.shape)[held]
+    miss = (given - mean)[held] * np.broadcast_to(size, seen.shape)[held]
+    share = np.clip(pull @ miss / (pull @ pull + 1e-30), 0, 1) / _distance(~seen)
     final = spectrum.conditioned(np.where(held, given, mean), ~seen)
+    own = alone.conditioned(final, ~seen)
     mean = final + np.mean(means[-_AVERAGED:], 0) - mean
+    mean += share * (own - mean)
     return centre + size * mean[:n], size**2 * variance[:n]
 
 
@@ -106,12 +113,17 @@ def _first_guess(given: Array, seen: Array, period: int) -> Array:
     return np.where(seen, given, guess).astype(np.float32)
 
 
-def _pooled_by_distance(squares: Array, missing: Array) -> Array:
-    """The mean over gaps as far from a reading, at times as empty, mostly of the same series."""
-    (n, width), time = missing.shape, np.arange(len(missing))[:, None]
+def _distance(missing: Array) -> Array:
+    """The harmonic mean of those to the readings before and after."""
+    n, time = len(missing), np.arange(len(missing))[:, None]
     before = time - np.maximum.accumulate(np.where(missing, -n, time))
     after = np.minimum.accumulate(np.where(missing, 2 * n, time)[::-1])[::-1] - time
-    distance = 2 / (1 / before.clip(1) + 1 / after.clip(1))
+    return np.asarray(2 / (1 / before.clip(1) + 1 / after.clip(1)))
+
+
+def _pooled_by_distance(squares: Array, missing: Array) -> Array:
+    """The mean over gaps as far from a reading, at times as empty, mostly of the same series."""
+    width, distance = missing.shape[1], _distance(missing)
     kind = 2 * np.round(2 * np.log2(distance.clip(max=32))).astype(int) + missing.all(1)[:, None]
     cell, size = kind * width + np.arange(width), (kind.max() + 1) * width
     total, count = (

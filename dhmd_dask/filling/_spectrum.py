@@ -54,6 +54,11 @@ class CrossSpectrum:
             power.append(np.outer(pooled[group], values.clip(1e-7 * values[-1])).astype("f4"))
         return cls(groups, axes, power)
 
+    def independent(self) -> CrossSpectrum:
+        """With nothing shared between the series."""
+        own = [power @ axes.T**2 for power, axes in zip(self.power, self.axes, strict=True)]
+        return CrossSpectrum(self.groups, [np.eye(len(a), dtype=a.dtype) for a in self.axes], own)
+
     def operator(self, function: Callable[[Array], Array]) -> Callable[[Array], Array]:
         """This function of the covariance."""
         gains = list(map(function, self.power))

@@ -15,6 +15,9 @@ from dhmd_dask.model._sources import sources
 
 _DEEPEST, _SHIFTS = 6, 8
 _SPOILED = 4.0
+"""Signal that a fit misses adds to fine detail up to this multiple of its leverage."""
+_AGREE = 1.5
+"""Data that are no rougher than this multiple of the residual bear out its floor."""
 _CLIP, _ROUNDS = 3.0, 4
 _TRIAL_ENTRIES = 2**18
 
@@ -133,10 +136,12 @@ def _noise_precision(
         ratio = np.minimum(_outer(patch, factors), 1.1)
         leverage, quiet = patch.rank / min(map(len, factors)), min(usual[0] * usual[1], 1)
         discount = max(1 - _SPOILED * leverage * (1 - float(quiet)), 1 / _SPOILED)
-        if ratio.min() < _SPOILED**-1:
+        if min(ratio.min(), discount**4) < 1 / _SPOILED:
             # A fit that has missed much can be rougher than the data.
             raw = floor_factors(patch.data(), precision, axes, patch.lags, len(patch.levels[0]))
-            ratio = np.minimum(ratio, 1.25 * _outer(patch, raw))
+            if np.median(own := _outer(patch, raw)) < _AGREE * np.median(ratio):
+                discount = 1.0
+            ratio = np.minimum(ratio, 1.25 * own)
         noise = fitted / (ratio * discount)
     if patch.stated is None:
         return noise, discount

@@ -17,6 +17,8 @@ _WINDOW, _PRIOR = 45, 2.0
 _WORTH = 0.1
 """In nats an entry."""
 _WHITE, _LOUD, _CAP = 0.7, 3.0, 100.0
+_ROUGH = 5.0
+"""The fit spends components on such noise, and so finds several times less of it."""
 _NO_LAGS = np.zeros(1)
 
 
@@ -46,7 +48,7 @@ def _gain(values: Array, seen: Array, axis: int, n_row_axes: int) -> float:
     factors = floor_factors(values, seen.astype(np.float32), [axis], lags, n_rows)
     product = np.outer(*factors).reshape(values.shape)
     (fine, used), (coarse, _) = (_squares(values, seen, axis, order) for order in (2, 1))
-    if not used.any() or np.median(product[used]) > 2:  # The differences hold signal.
+    if not used.any() or np.median(product[used]) > _ROUGH:  # The differences hold signal.
         return 0.0
     fine, coarse = fine / product, coarse * used / product
     level = np.maximum(_around(fine, used, axis, hole=5), 1e-6)

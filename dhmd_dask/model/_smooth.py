@@ -56,7 +56,8 @@ def smoothed(
     values = mean / np.maximum(gain, 1e-6)
     scores = order_scores(neighbour_products(values, precision, shape))
     ordered = (scores > _ORDERED) & allowed[:, None]
-    tried = ordered.any(0)
+    level, energy = (np.vecdot(precision, values**power, axis=0) for power in (1, 2))
+    tried = ordered.any(0) | (2 * level**2 > energy * precision.sum(0))  # Or nearly constant.
     # Features may be sparse in any order, and their means have no prior yet. Weights that follow
     # the signal would make such shrinkage lose flux.
     if has_offset and not model.likelihood.follows_signal:
@@ -73,7 +74,8 @@ def smoothed(
         white = Posterior(mean[:, k] - centre, core[:, k], float(gain[:, k].sum()) - known.shape[1])
         axes = tuple(np.flatnonzero(ordered[:, k]).tolist())
         if best := _blended(values[:, k] - centre, precision[:, k], white, shape, axes, lags):
-            change[:, k], core[:, k] = best[0] - white.mean, best[1]
+            change[:, k] = best[0] - white.mean
+            core[:, k] = best[1] + known.shape[1] / precision[:, k].sum()
     spread = replace(lines.spread, core=core)
     return replace(lines, mean=lines.mean + change @ basis.T, spread=spread)
 

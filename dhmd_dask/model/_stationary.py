@@ -16,6 +16,7 @@ _ROUNDS, _DAMPING = 6, 0.7
 _NARROWEST, _GROWTH = 4, 1.35
 """Of the bins in which the spectrum is estimated."""
 _PEAK = 3
+_LOG_BIAS = np.euler_gamma + np.log(2)
 
 
 def stationary(
@@ -55,13 +56,21 @@ def stationary(
 
 def _spectrum(power: Array, bins: Array, counts: Array, axes: tuple[int, ...]) -> tuple[Array, int]:
     """The expected power over the noise, and the number of parameters that it took."""
-    binned = np.bincount(bins.ravel(), power.ravel()) / counts - np.sqrt(0.5 / counts)
-    falling = isotonic_regression(binned, weights=counts, increasing=False).x.clip(1)
-    smooth = falling.astype(power.dtype)[bins]
+
+    def falling(binned: Array) -> Array:
+        return np.asarray(isotonic_regression(binned, weights=counts, increasing=False).x.clip(1))
+
+    def means(values: Array) -> Array:
+        return np.asarray(np.bincount(bins.ravel(), values.ravel()) / counts)
+
+    # Peaks are judged against the mean logarithm, which they hardly raise.
+    rough = falling(np.exp(means(np.log(power + 1e-6)) + _LOG_BIAS)).astype(power.dtype)[bins]
     near, looks = uniform_filter(power, _PEAK, axes=axes), _PEAK ** len(axes)
     surprise = np.log(power.size) / looks
-    peaks = near > float(1 + 2 * np.sqrt(surprise) + 2 * surprise) * smooth
-    return np.where(peaks, near, smooth), len(np.unique(falling)) + np.count_nonzero(peaks) // looks
+    peaks = near > float(1 + 2 * np.sqrt(surprise) + 2 * surprise) * rough
+    levels = falling(means(np.where(peaks, rough, power)) - np.sqrt(0.5 / counts))
+    learned = len(np.unique(levels)) + np.count_nonzero(peaks) // looks
+    return np.where(peaks, near, levels.astype(power.dtype)[bins]), int(learned)
 
 
 @lru_cache(4)

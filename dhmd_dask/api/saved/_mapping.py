@@ -58,6 +58,7 @@ def to_dataset(fitted: Fitted) -> xr.Dataset:
         "noise_ceiling": learned.ceiling,
         "feature_covariance_is_given": learned.feature_order.is_given,
         "smooth_dims": fitted.smooth_dims,
+        "drift_dim": fitted.drift_dim,
         "arithmetic": model.dtype,
         "n_samples": model.shape[0],
         "n_passes": fitted.n_passes,
@@ -102,6 +103,7 @@ def from_dataset(stored: xr.Dataset) -> Fitted:
         options,
         attrs["n_passes"],
         tuple(attrs["smooth_dims"]),
+        attrs["drift_dim"],
         convergence_is_known=known,
     )
 

@@ -42,6 +42,7 @@ def from_format_1(stored: xr.Dataset) -> xr.Dataset:
         "noise_ceiling": max(old["calibration"] or 1.0, 1.0),
         "feature_covariance_is_given": any(name.startswith(COVARIANCE) for name in arrays),
         "smooth_dims": (),
+        "drift_dim": None,
         "arithmetic": old["model.dtype"],
         "n_samples": round(old["model.census.signal.counts"].sum()),
         "n_passes": stored.attrs["n_passes"],
