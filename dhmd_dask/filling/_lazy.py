@@ -37,6 +37,10 @@ def filled(data: Any, estimate: Any, deviation: Any, axis: int) -> tuple[Any, An
     cut = da.overlap.ensure_minimum_chunksize(min(_WINDOW, length), chunks[axis])
     wider = {a: "auto" for a in range(data.ndim) if cut != chunks[axis]} | {axis: cut}
     data = data.rechunk(wider)
+    if data.ndim == 2:
+        least = min(2 * _MOST_SERIES, data.shape[1 - axis])
+        series = da.overlap.ensure_minimum_chunksize(least, data.chunks[1 - axis])
+        data = data.rechunk({1 - axis: series})
     fields = [field.rechunk(data.chunks) for field in (data, estimate, deviation)]
     depth = {axis: _MARGIN * (len(cut) > 1)}
     fields = [da.overlap.overlap(field, depth, "none") for field in fields]

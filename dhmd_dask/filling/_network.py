@@ -10,7 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from dhmd_dask.arrays import Array
 from dhmd_dask.filling._spectrum import CrossSpectrum
 
-_ROUNDS, _AVERAGED = 10, 4
+_ROUNDS, _AVERAGED, _DRAWS = 10, 4, 5
 _REPEATS, _FUNDAMENTAL = 0.2, 0.7
 """The rise in autocorrelation that shows a period, and the share of it that a shorter one needs."""
 _SKEWED = 0.5
@@ -54,8 +54,14 @@ def _normal_posterior(data: Array) -> tuple[Array, Array]:
         samples = [mean + error, mean - error]
         means.append(mean)
 
+    squares = error**2
+    for _ in range(_DRAWS - 1):
+        draw = spectrum.operator(np.sqrt)(rng.standard_normal(seen.shape, np.float32))
+        squares += (spectrum.conditioned(_first_guess(draw, ~missing, period), missing) - draw) ** 2
+    variance = _pooled_by_distance(squares / _DRAWS, missing)
+    # A series holds few stretches as long as a long gap to learn from.
+    variance *= 1 + (2 * _distance(missing) / n).clip(max=1)
     # The misses of readings from all the others show where the series are calm, and where not.
-    variance = _pooled_by_distance(error**2, missing)
     variance *= _volatility(spectrum.operator(np.reciprocal)(mean) ** 2, ~missing)
     if held.sum() > _POOLED:
         misses = (mean - given)[held] ** 2 / (variance[held] + 1e-12)

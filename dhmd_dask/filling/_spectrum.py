@@ -12,7 +12,7 @@ from dhmd_dask.arrays import Array
 
 _PEAK, _GROUP_RANGE = 2.0, 16.0
 """Factors in power: over its surroundings for a peak, and within one group."""
-_BORROWED, _FADING, _INDEPENDENT = 1.5, 0.3, 0.3
+_BORROWED, _FADING, _INDEPENDENT = 4.0, 0.3, 0.1
 """For each series a group borrows this many samples from the others, whose say fades by this much
 a step. Among those, this many are of independent series."""
 _TOLERANCE, _MOST_STEPS = 1e-4, 25
@@ -48,7 +48,7 @@ class CrossSpectrum:
             say, alone = counts * _FADING**distance * (distance > 0), _INDEPENDENT * width
             target = np.tensordot(say, moments / sizes, 1) + alone * np.eye(width)
             share = _BORROWED * width / (counts[index] + _BORROWED * width)
-            target *= sizes[index] / (say.sum() + alone)
+            target = _factors(target / (say.sum() + alone), counts.sum()) * sizes[index]
             values, vectors = np.linalg.eigh((1 - share) * moments[index] + share * target)
             axes.append(vectors.astype(np.float32))
             power.append(np.outer(pooled[group], values.clip(1e-7 * values[-1])).astype("f4"))
@@ -92,6 +92,16 @@ class CrossSpectrum:
             series += length * direction
             descent -= length * image
         return series
+
+
+def _factors(correlation: Array, count: float) -> Array:
+    """What stands above the Marchenko-Pastur edge of so many samples, and a diagonal."""
+    own, edge = np.ones(len(correlation)), (1 + np.sqrt(len(correlation) / count)) ** 2
+    for _ in range(3):
+        values, vectors = np.linalg.eigh(correlation / np.outer(own, own))
+        loadings = own[:, None] * vectors[:, values > edge] * np.sqrt(values[values > edge] - 1)
+        own = np.sqrt((1 - np.vecdot(loadings, loadings)).clip(0.01))
+    return np.asarray(loadings @ loadings.T + np.diag(own**2))
 
 
 def _grouped(power: Array, least: int) -> list[Array]:

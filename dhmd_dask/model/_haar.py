@@ -12,7 +12,7 @@ type Scale = tuple[int, ...]
 type Shrink = Callable[[Scale, Array, Array], tuple[Array, Array] | None]
 """From a subband's coefficients and precisions to their posterior, or None for zero."""
 
-_TINY = 1e-30
+_TINY, _DOUBT = 1e-30, 0.3
 
 
 def haar_depths(shape: tuple[int, ...], axes: tuple[int, ...], deepest: int) -> Scale:
@@ -53,7 +53,8 @@ def noise_gain(lags: Array, level: int, *, is_detail: bool) -> float:
     if not lags.any():
         return 1.0
     wavelet = np.repeat([1.0, -1.0] if is_detail else [1.0], 2**level)
-    return filter_gain(lags, wavelet)
+    # The correlation is an estimate, and noise that it misses would be kept.
+    return filter_gain(lags, wavelet) * (1 + _DOUBT * abs(float(lags[0])))
 
 
 def filter_gain(lags: Array, taps: Array) -> float:

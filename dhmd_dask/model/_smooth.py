@@ -57,10 +57,11 @@ def smoothed(
     scores = order_scores(neighbour_products(values, precision, shape))
     ordered = (scores > _ORDERED) & allowed[:, None]
     level, energy = (np.vecdot(precision, values**power, axis=0) for power in (1, 2))
-    tried = ordered.any(0) | (2 * level**2 > energy * precision.sum(0))  # Or nearly constant.
+    tried, follows = ordered.any(0), model.likelihood.follows_signal
+    tried |= (2 * level**2 > energy * precision.sum(0)) & (not follows)  # Nearly constant.
     # Features may be sparse in any order, and their means have no prior yet. Weights that follow
     # the signal would make such shrinkage lose flux.
-    if has_offset and not model.likelihood.follows_signal:
+    if has_offset and not follows:
         tried |= _heavy_tailed(values, precision) | (np.arange(len(tried)) == 0)
     if not (tried := tried & precision.any(0)).any():
         return lines
@@ -76,6 +77,8 @@ def smoothed(
         if best := _blended(values[:, k] - centre, precision[:, k], white, shape, axes, lags):
             change[:, k] = best[0] - white.mean
             core[:, k] = best[1] + known.shape[1] / precision[:, k].sum()
+    if follows:  # Such weights favour the lines that happened to get few counts.
+        change -= change[lines.count > 0].mean(0)
     spread = replace(lines.spread, core=core)
     return replace(lines, mean=lines.mean + change @ basis.T, spread=spread)
 
@@ -113,7 +116,9 @@ def _blended(
     variance = unit**2 * (weights @ np.array(variances))
     # The freedom also counts what was spent on learning the priors, and the variances do not.
     spent = weights @ [part.freedom for part in parts] / (variance @ precision)
-    return unit * (weights @ np.array(means)), variance * max(spent, 1)
+    # Under correlated noise it counts the widening too, which the read-out applies later.
+    spent = 1 if any(own.any() for own in lags) else max(spent, 1)
+    return unit * (weights @ np.array(means)), variance * spent
 
 
 def _least_risk(parts: list[Posterior], values: Array, precision: Array) -> Array:

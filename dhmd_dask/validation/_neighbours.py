@@ -12,7 +12,6 @@ from dhmd_dask.arrays import Array
 class Neighbours:
     """Each field has one entry for each gap; the last two have a row for before and for after."""
 
-    feature: Array
     gaps: Array
     """Like `places`, indices for `take`, which is several times as fast as a pair of indices."""
     places: Array
@@ -21,8 +20,7 @@ class Neighbours:
     """1 over the distance, or 0 where there is no reading."""
 
     @classmethod
-    def of(cls, seen: Array, reach: int, times: slice = slice(None)) -> Neighbours:
-        """Of the gaps at these times. Readings more than `reach` steps away do not count."""
+    def of(cls, seen: Array) -> Neighbours:
         length, width = seen.shape
         by_series = np.flatnonzero(~seen.T)
         feature = by_series // length
@@ -30,25 +28,10 @@ class Neighbours:
         starts = np.flatnonzero(np.diff(by_series + feature, prepend=-2) > 1)
         runs = np.diff(starts, append=len(time))
         places = np.repeat([time[starts] - 1, time[starts] + runs], runs, axis=1)
-        first, stop, _ = times.indices(length)
-        if stop - first < length:
-            wanted = np.flatnonzero((first <= time) & (time < stop))
-            feature, time, places = (x.take(wanted, -1) for x in (feature, time, places))
         distance = np.abs(places - time)
-        counted = (distance <= reach) & (places >= 0) & (places < length)
+        counted = (places >= 0) & (places < length)
         places = np.where(counted, places, places[::-1]).clip(0, length - 1)
-        return cls(feature, time * width + feature, places * width + feature, counted / distance)
-
-    @cached_property
-    def sides(self) -> Array:
-        return np.asarray((self.closeness > 0).sum(0, dtype=np.int8))
-
-    @cached_property
-    def distance(self) -> Array:
-        """The harmonic mean: a random walk is as well known between two readings this far off."""
-        total = self.closeness.sum(0)
-        unbounded = np.full(len(total), np.inf)
-        return np.asarray(np.divide(self.sides, total, out=unbounded, where=total > 0))
+        return cls(time * width + feature, places * width + feature, counted / distance)
 
     def interpolated(self, values: Array) -> Array:
         """Linear between two readings, level beyond the last, and NaN with none."""

@@ -38,7 +38,7 @@ def interpolation(data: Array, axis: int) -> Array:
     """Linear along this axis, and level beyond the ends."""
     turned = np.moveaxis(data, axis, 0)
     series = turned.reshape(len(turned), -1).copy()
-    near = Neighbours.of(np.isfinite(series), len(series))
+    near = Neighbours.of(np.isfinite(series))
     series.put(near.gaps, near.interpolated(series))
     return np.moveaxis(series.reshape(turned.shape), 0, axis)
 

@@ -92,11 +92,11 @@ def test_counts_as_an_array_in_row_chunks_and_as_csr(out_of_core, mean):
     rate = rng.gamma(0.7, size=(5, 120))[np.repeat(np.arange(5), 300)]
     rate *= rng.lognormal(0, 0.3, (1500, 1)) * mean / rate.mean()
     counts = rng.poisson(rate)
-    expected = dhmd.denoise(counts).compute()
+    expected = dhmd.denoise(counts, smooth=False).compute()
     assert (expected.attrs["likelihood"], expected.attrs["n_components"]) == ("poisson", 5)
     for data in (counts, da.from_array(counts, (400, -1)), scipy.sparse.csr_array(counts)):
         with out_of_core(pilot=30_000, band=30_000):
-            assert_one_answer(dhmd.denoise(data).compute(), expected, rate)
+            assert_one_answer(dhmd.denoise(data, smooth=False).compute(), expected, rate)
 
 
 def test_a_store_whose_bands_cut_across_its_chunks(plant, out_of_core, tmp_path):

@@ -3,11 +3,12 @@
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.signal
 import xarray as xr
 
 import dhmd_dask as dhmd
 from dhmd_dask.filling import filled
-from dhmd_dask.filling._series import REACH
+from dhmd_dask.filling._spectrum import CrossSpectrum
 
 
 def hidden_like(data, kind, seed=1):
@@ -41,7 +42,8 @@ def test_filling_beats_both_the_modes_and_interpolation(network, shape, either_r
     np.testing.assert_array_equal(result["filled"].values[~hidden], data.values[~hidden])
     error = rms(result["filled"], data, hidden)
     assert error < 0.7 * rms(linear(data.where(~hidden)), data, hidden)
-    assert error < rms(result["low_rank"], data, hidden) * (0.7 if kind == "scattered" else 1)
+    modes = dhmd.denoise(data.where(~hidden), max_components=8, smooth=False)["low_rank"]
+    assert error < rms(modes, data, hidden) * (0.7 if kind == "scattered" else 1)
     assert 0.9 < coverage(result, data, hidden) < 0.98
 
 
@@ -56,30 +58,60 @@ def test_where_order_means_nothing_filling_is_the_model(plant, shape):
     assert 0.93 < inside.values[~hidden].mean() < 0.97
 
 
-def test_predictions_that_share_readings_show_no_false_link_between_neighbours():
-    rng = np.random.default_rng(0)
-    scores, hidden = rng.standard_normal((30, 14)).cumsum(0), np.arange(30) % 5 == 2
-    data = xr.DataArray(scores @ rng.standard_normal((14, 600)) + rng.standard_normal((30, 600)))
-    hat = scores @ np.linalg.pinv(scores * ~hidden[:, None])
-    left_out = data.values - (data.values - hat @ data.values) / (1 - hat.diagonal()[:, None])
-    deviation = np.broadcast_to((left_out - data.values).std(1)[:, None], data.shape)
-    fields = np.where(hidden[:, None], np.nan, data), left_out, deviation, 0 * deviation
-    estimate, _ = filled([da.from_array(field) for field in fields], 0)
-    assert rms(estimate, data, hidden) < 1.01 * rms(left_out, data, hidden)
+def seasonal(n, d, period=24, seed=0):
+    """A daily shape for each sensor, weather that all share, and a little noise."""
+    rng = np.random.default_rng(seed)
+    days = (rng.normal(size=(period, 3)) @ rng.normal(size=(3, d)))[np.arange(n) % period]
+    weather = scipy.signal.lfilter([0.3], [1, -0.95], rng.normal(size=(n, 2)), axis=0)
+    values = days + weather @ rng.normal(size=(2, d)) + 0.2 * rng.normal(size=(n, d))
+    return xr.DataArray(values, dims=("time", "sensor"))
 
 
-@pytest.mark.parametrize("start", [0, 200, 400])
-def test_a_block_is_filled_from_its_neighbours_as_far_as_they_reach(start):
+def test_the_gaps_are_those_of_the_dense_gaussian_posterior():
     rng = np.random.default_rng(0)
-    data = rng.normal(size=(5, 600)).cumsum(1)
-    data[rng.random(data.shape) < 0.1] = np.nan
-    data[0, 180:230] = data[1, 390:500] = np.nan
-    fields = [data, np.zeros_like(data), np.full_like(data, 20), np.ones_like(data)]
-    first, stop = max(start - REACH, 0), start + 200 + REACH
-    cut = filled([da.from_array(field, (-1, 200)) for field in fields], 1)
-    alone = filled([da.from_array(field[:, first:stop], -1) for field in fields], 1)
-    for ours, expected in zip(cut, alone, strict=True):
-        np.testing.assert_allclose(ours[:, start:][:, :200], expected[:, start - first :][:, :200])
+    series = seasonal(48, 4).values.astype("f4")
+    spectrum, missing = CrossSpectrum.of([series]), rng.random(series.shape) < 0.3
+    covariance = spectrum.operator(lambda power: power)
+    dense = np.array([covariance(e.reshape(48, 4)).ravel() for e in np.eye(192)])
+    gap, seen = missing.ravel(), ~missing.ravel()
+    weights = np.linalg.solve(dense[np.ix_(seen, seen)], series.ravel()[seen])
+    found = spectrum.conditioned(series * ~missing, missing)
+    miss = found[missing] - dense[np.ix_(gap, seen)] @ weights
+    precision = np.linalg.inv(dense)[np.ix_(gap, gap)]
+    assert miss @ precision @ miss < 0.01 * gap.sum()  # Far inside the posterior's own spread.
+
+
+@pytest.mark.parametrize("period", [7, 24])
+def test_a_blackout_is_filled_from_the_seasons_and_doubted_more(period):
+    data = seasonal(700, 20, period)
+    hidden = np.zeros(data.shape, bool)
+    hidden[300:360] = hidden[100::50] = True
+    result = dhmd.denoise(data.where(~hidden)).compute()
+    assert rms(result["filled"], data, hidden) < 0.6 * rms(
+        linear(data.where(~hidden)), data, hidden
+    )
+    assert result["predictive_std"][330].mean() > 1.5 * result["predictive_std"][100].mean()
+    assert coverage(result, data, hidden) > 0.85
+
+
+def test_intervals_follow_the_level_of_skewed_data():
+    data = np.exp(0.6 * seasonal(700, 20))
+    hidden = np.random.default_rng(1).random(data.shape) < 0.15
+    result = dhmd.denoise(data.where(~hidden)).compute()
+    estimate, std = (result[name].values[hidden] for name in ("filled", "predictive_std"))
+    low, high = np.quantile(estimate, [0.1, 0.9])
+    assert std[estimate > high].mean() > 3 * std[estimate < low].mean()
+    assert 0.91 < coverage(result, data, hidden) < 0.98
+
+
+def test_the_borders_of_chunks_in_time_do_not_show():
+    data = seasonal(4400, 6)
+    hidden = np.zeros(data.shape, bool)
+    hidden[2196:2204, :3] = hidden[::9, 4] = True
+    shown = da.from_array(data.where(~hidden).values, (1100, -1))
+    whole, cut = (filled(x, 0 * x, 0 * x + 1, 0)[0].compute() for x in (shown.rechunk(-1), shown))
+    assert np.sqrt(np.mean((whole - cut)[2196:2204, :3] ** 2)) < 0.1
+    assert rms(cut, data, hidden) < 0.35
 
 
 def test_time_is_found_among_the_features_and_in_new_samples(network, tmp_path):
@@ -93,13 +125,16 @@ def test_time_is_found_among_the_features_and_in_new_samples(network, tmp_path):
     assert rms(later, data[250:], hidden[250:]) < 0.7 * rms(linear(shown), data, hidden)
 
 
-def test_a_time_without_readings_is_interpolated_and_a_dead_sensor_is_not(network, shape):
+def test_a_time_without_readings_is_filled_and_a_dead_sensor_is_not(network, shape):
     data = network(*shape)
     shown = data.copy()
     shown[50], shown[:, 3] = np.nan, np.nan
     result = dhmd.denoise(shown, max_components=4).compute()
     alive = np.arange(shape[1]) != 3
-    np.testing.assert_allclose(result["filled"][50, alive], data[[49, 51], alive].mean("time"))
+    hidden = (np.arange(shape[0]) == 50)[:, None] & alive
+    assert rms(result["filled"], data, hidden) < 1.05 * rms(
+        linear(data.where(~hidden)), data, hidden
+    )
     for name in ("filled", "predictive_std"):
         np.testing.assert_array_equal(result[name].notnull(), np.broadcast_to(alive, shape))
 
