@@ -48,7 +48,7 @@ class CrossSpectrum:
             say, alone = counts * _FADING**distance * (distance > 0), _INDEPENDENT * width
             target = np.tensordot(say, moments / sizes, 1) + alone * np.eye(width)
             share = _BORROWED * width / (counts[index] + _BORROWED * width)
-            target = _factors(target / (say.sum() + alone), counts.sum()) * sizes[index]
+            target = _factors(target / (say.sum() + alone), float(counts.sum())) * sizes[index]
             values, vectors = np.linalg.eigh((1 - share) * moments[index] + share * target)
             axes.append(vectors.astype(np.float32))
             power.append(np.outer(pooled[group], values.clip(1e-7 * values[-1])).astype("f4"))
